@@ -1,0 +1,1 @@
+"""The in-process engine. Importing its modules imports torch."""

@@ -1,0 +1,71 @@
+"""One choice of a chat request, from logits to the `choices[i]` of each chunk."""
+
+from typing import Any
+
+import torch
+from tokenizers.decoders import DecodeStream
+
+from credence.engines.base import Json
+from credence.engines.embedded.options import Options
+from credence.engines.embedded.sampler import Sampler
+from credence.engines.embedded.stop_strings import StopStrings
+
+
+class Choice:
+    def __init__(
+        self,
+        index: int,
+        options: Options,
+        prompt: list[int],
+        max_tokens: int,
+        tokenizer: Any,
+        end_tokens: frozenset[int],
+    ) -> None:
+        self._index = index
+        self._options = options
+        self._tokens_left = max_tokens
+        self._tokenizer = tokenizer
+        self._end_tokens = end_tokens
+        self._sampler = Sampler(options, index, prompt)
+        self._decoder = DecodeStream(skip_special_tokens=True)
+        self._stops = StopStrings(options.stops)
+
+    def step(self, logits: torch.Tensor) -> Json:
+        token = self._sampler.choose(logits)
+        self._tokens_left -= 1
+        ended = token in self._end_tokens
+        # A token that holds part of a character gives no text until the character is whole.
+        piece = "" if ended else self._decoder.step(self._tokenizer, token) or ""
+        text = self._stops.feed(piece)
+        finish_reason = None
+        if ended or self._stops.matched is not None:
+            finish_reason = "stop"
+        elif self._tokens_left == 0:
+            finish_reason = "length"
+        if finish_reason:
+            text += self._stops.flush()
+        return {
+            "index": self._index,
+            "delta": {"content": text},
+            "logprobs": self._logprobs(logits, token, self._spell(token) if ended else piece),
+            "finish_reason": finish_reason,
+            "stop_reason": self._stops.matched,
+            "token_ids": [token],
+        }
+
+    def _logprobs(self, logits: torch.Tensor, token: int, piece: str) -> Json | None:
+        if not self._options.logprobs:
+            return None
+        logprobs = logits.log_softmax(-1)
+        best = (
+            logprobs.topk(self._options.top_logprobs).indices.tolist() if self._options.top_logprobs else []
+        )
+        alternatives = [_entry(self._spell(other), logprobs[other]) for other in best]
+        return {"content": [_entry(piece, logprobs[token]) | {"top_logprobs": alternatives}]}
+
+    def _spell(self, token: int) -> str:
+        return str(self._tokenizer.decode([token], skip_special_tokens=False))
+
+
+def _entry(text: str, logprob: torch.Tensor) -> Json:
+    return {"token": text, "logprob": float(logprob), "bytes": list(text.encode())}

@@ -1,0 +1,218 @@
+"""The embedded engine's asynchronous face: requests become the scheduler's jobs."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from jinja2 import TemplateError
+from transformers import AutoTokenizer
+
+from credence.engines.base import Json, ServedModel
+from credence.engines.embedded.choice import Choice
+from credence.engines.embedded.network import Network
+from credence.engines.embedded.options import Options, parse_options, text_messages
+from credence.engines.embedded.scheduler import Job, Scheduler
+from credence.errors import CredenceError, EngineError, RequestError, unknown_model
+
+# Tokens in the cache that all requests share, and so the longest context. 0.7 GB for the default model.
+CACHE_TOKENS = 8192
+
+# A text that is far too long is refused without the seconds that tokenizing it would take.
+_MOST_CHARACTERS_A_TOKEN = 64
+
+# vLLM takes these defaults from the model's generation_config.json, so we do too.
+_MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+
+
+class EmbeddedEngine:
+    def __init__(self, name: str, cache_tokens: int = CACHE_TOKENS) -> None:
+        try:
+            self._tokenizer: Any = AutoTokenizer.from_pretrained(name)
+            if not self._tokenizer.chat_template:
+                raise CredenceError(f"{name} has no chat template. Choose an instruction-tuned model.")
+            network = Network(name, cache_tokens)
+        except (OSError, ValueError) as error:
+            raise CredenceError(f"Cannot load the model {name}: {error}") from error
+        generation = network.generation_config.to_diff_dict()
+        self._defaults = {key: generation[key] for key in _MODEL_DEFAULTS if key in generation}
+        end_tokens = [self._tokenizer.eos_token_id, *np.ravel(generation.get("eos_token_id", [])).tolist()]
+        self._end_tokens = frozenset(end_tokens)
+        self._vocabulary_size: int = network.config.vocab_size
+        self._model = ServedModel(name, name, min(network.config.max_position_embeddings, cache_tokens))
+        self.scheduler = Scheduler(network)
+
+    def close(self) -> None:
+        self.scheduler.stop()
+
+    async def models(self) -> list[ServedModel]:
+        return [self._model]
+
+    async def check(self, model: ServedModel) -> None:
+        """The network checked itself when it was loaded."""
+
+    async def tokenize(self, model: str, source: str | list[Json]) -> list[int]:
+        self._check_name(model)
+        return await asyncio.to_thread(self._encode, source, {})
+
+    async def complete(self, request: Json) -> Json:
+        async with aclosing(self.stream(request | {"stream_options": {"include_usage": True}})) as stream:
+            chunks = [chunk async for chunk in stream]
+        parts: dict[int, list[Json]] = {}
+        for chunk in chunks:
+            for part in chunk["choices"]:
+                parts.setdefault(part["index"], []).append(part)
+        choices = [_join(choice_parts) for choice_parts in parts.values()]
+        return chunks[0] | {"object": "chat.completion", "choices": choices, "usage": chunks[-1]["usage"]}
+
+    async def stream(self, request: Json) -> AsyncGenerator[Json, None]:
+        options = parse_options(request, self._defaults)
+        self._check_name(options.model)
+        if not all(0 <= token < self._vocabulary_size for token in options.logit_bias):
+            raise RequestError("`logit_bias` names a token outside the vocabulary.", param="logit_bias")
+        prompt = await asyncio.to_thread(self._encode, options.messages, options.chat_template_kwargs)
+        max_tokens = self._room_for_answer(options, len(prompt))
+        head = {
+            "id": f"chatcmpl-{uuid.uuid4().hex}",
+            "object": "chat.completion.chunk",
+            "created": int(time.time()),
+            "model": options.model,
+        }
+        mailbox = _Mailbox()
+
+        def advance(choice: Choice, logits: torch.Tensor) -> int | None:
+            part = choice.step(logits)
+            mailbox.put(part)
+            return None if part["finish_reason"] else int(part["token_ids"][0])
+
+        decoder = self._tokenizer.backend_tokenizer
+        choices = [
+            Choice(i, options, prompt, max_tokens, decoder, self._end_tokens) for i in range(options.n)
+        ]
+        jobs = [Job(prompt.copy(), options.cache_salt, partial(advance, c), mailbox.put) for c in choices]
+        with self._running(jobs):
+            for index in range(options.n):
+                ids = {"prompt_token_ids": prompt} if options.return_token_ids and index == 0 else {}
+                delta = {"role": "assistant", "content": ""}
+                opening = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None}
+                yield head | ids | {"choices": [opening]}
+            unfinished, generated = options.n, 0
+            while unfinished:
+                part = await mailbox.get()
+                generated += 1
+                unfinished -= part["finish_reason"] is not None
+                yield head | {"choices": [part if options.return_token_ids else part | {"token_ids": None}]}
+        if options.stream_options.get("include_usage"):
+            usage = {
+                "prompt_tokens": len(prompt),
+                "completion_tokens": generated,
+                "total_tokens": len(prompt) + generated,
+            }
+            yield head | {"choices": [], "usage": usage}
+
+    async def read(
+        self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
+    ) -> list[float]:
+        self._check_name(model)
+        logits = await self._look(token_ids, cache_salt, wants_state=False)
+        logprobs = logits.log_softmax(-1)[list(rows)]
+        if not logprobs.isfinite().all():
+            raise EngineError("The model gave a logprob that is not finite.")
+        return logprobs.tolist()
+
+    async def hidden_state(self, token_ids: Sequence[int]) -> np.ndarray:
+        return (await self._look(token_ids, None, wants_state=True)).numpy()
+
+    async def _look(self, token_ids: Sequence[int], salt: str | None, wants_state: bool) -> torch.Tensor:
+        if not 0 < len(token_ids) < self._model.context_length:
+            raise RequestError(f"{len(token_ids)} tokens leave no room for a read in this context.")
+        if max(token_ids) >= self._vocabulary_size:
+            raise RequestError("A token id lies outside the model's vocabulary.")
+        mailbox = _Mailbox()
+        with self._running([Job(list(token_ids), salt, mailbox.put, mailbox.put, wants_state, urgent=True)]):
+            result: torch.Tensor = await mailbox.get()
+        return result
+
+    @contextmanager
+    def _running(self, jobs: list[Job]) -> Iterator[None]:
+        self.scheduler.submit(jobs)
+        try:
+            yield
+        finally:
+            for job in jobs:
+                job.closed = True
+
+    def _check_name(self, model: str) -> None:
+        if model != self._model.name:
+            raise unknown_model(model, [self._model.name])
+
+    def _encode(self, source: str | list[Json], template_arguments: Json) -> list[int]:
+        if not isinstance(source, str):
+            reserved = {"chat_template", "tokenize"} & template_arguments.keys()
+            if reserved:
+                raise RequestError(f"`{reserved.pop()}` cannot be set.", param="chat_template_kwargs")
+            try:
+                source = self._tokenizer.apply_chat_template(
+                    text_messages(source), add_generation_prompt=True, tokenize=False, **template_arguments
+                )
+            except (TemplateError, TypeError, ValueError) as error:
+                raise RequestError(
+                    f"The chat template refused the messages: {error}", param="messages"
+                ) from None
+        if len(source) > _MOST_CHARACTERS_A_TOKEN * self._model.context_length:
+            raise self._too_long(f"the prompt has {len(source)} characters")
+        # The batch call is the one that lets go of the interpreter lock.
+        [encoding] = self._tokenizer.backend_tokenizer.encode_batch_fast([source], add_special_tokens=False)
+        return list(encoding.ids)
+
+    def _room_for_answer(self, options: Options, prompt_tokens: int) -> int:
+        room = self._model.context_length - prompt_tokens
+        wanted = options.max_completion_tokens or options.max_tokens
+        if (wanted or 1) > room:
+            raise self._too_long(
+                f"the prompt has {prompt_tokens} and the answer needs {wanted or 'at least 1'}"
+            )
+        return wanted or room
+
+    def _too_long(self, reason: str) -> RequestError:
+        return RequestError(
+            f"This model's maximum context length is {self._model.context_length} tokens, but {reason}.",
+            param="messages",
+            code="context_length_exceeded",
+        )
+
+
+class _Mailbox:
+    """Carries results and failures from the scheduler's thread to the event loop."""
+
+    def __init__(self) -> None:
+        self._queue: asyncio.Queue[Any] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+
+    def put(self, item: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+            self._loop.call_soon_threadsafe(self._queue.put_nowait, item)
+
+    async def get(self) -> Any:
+        item = await self._queue.get()
+        if isinstance(item, Exception):
+            raise EngineError(f"The embedded engine failed: {item}", status=500) from item
+        return item
+
+
+def _join(parts: list[Json]) -> Json:
+    """A choice's chunks, after the opening one, as one finished choice."""
+    steps, last = parts[1:], parts[-1]
+    return {
+        "index": last["index"],
+        "message": {"role": "assistant", "content": "".join(s["delta"]["content"] for s in steps)},
+        "logprobs": last["logprobs"] and {"content": [s["logprobs"]["content"][0] for s in steps]},
+        "finish_reason": last["finish_reason"],
+        "stop_reason": last["stop_reason"],
+        "token_ids": last["token_ids"] and [s["token_ids"][0] for s in steps],
+    }

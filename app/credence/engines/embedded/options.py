@@ -1,0 +1,88 @@
+"""The part of a chat request that the embedded engine can honour."""
+
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from credence.engines.base import Json
+from credence.errors import RequestError
+
+# Fields that change nothing in an answer.
+_IGNORED = frozenset(
+    {"stream", "user", "metadata", "service_tier", "safety_identifier", "parallel_tool_calls"}
+    | {"prompt_cache_key", "prompt_cache_retention"}
+)
+# Fields that some clients always send, with the values that ask for nothing.
+_NEUTRAL: dict[str, list[Any]] = {
+    "tools": [[]],
+    "tool_choice": ["none", "auto"],
+    "response_format": [{"type": "text"}],
+    "modalities": [["text"]],
+    "store": [False],
+}
+
+
+class Options(BaseModel):
+    """Ranges are checked at the API's edge, for both engines."""
+
+    model: str
+    messages: list[Json]
+    n: int = 1
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    logit_bias: dict[int, float] = {}
+    seed: int | None = None
+    stop: str | list[str] = []
+    logprobs: bool = False
+    top_logprobs: int = 0
+    stream_options: Json = {}
+    return_token_ids: bool = False
+    cache_salt: str | None = None
+    chat_template_kwargs: Json = {}
+
+    @property
+    def stops(self) -> list[str]:
+        return [self.stop] if isinstance(self.stop, str) else self.stop
+
+
+def parse_options(request: Json, defaults: Json) -> Options:
+    given = {name: value for name, value in request.items() if value is not None}
+    for name, value in given.items():
+        if name not in Options.model_fields.keys() | _IGNORED and value not in _NEUTRAL.get(name, []):
+            raise _unsupported(f"`{name}`", name)
+    try:
+        return Options.model_validate(defaults | given)
+    except ValidationError as error:
+        raise RequestError.from_validation(error) from None
+
+
+def text_messages(messages: list[Json]) -> list[Json]:
+    """Messages as a chat template takes them, with content parts joined as vLLM joins them."""
+    plain = []
+    for index, message in enumerate(messages):
+        if message.get("tool_calls") or message["role"] in ("tool", "function"):
+            raise _unsupported("tool calls or their results", f"messages.{index}")
+        content = message.get("content") or ""
+        if not isinstance(content, str):
+            for part in content:
+                if part.get("type") != "text" or not isinstance(part.get("text"), str):
+                    raise _unsupported("content parts other than text", f"messages.{index}.content")
+            content = "\n".join(part["text"] for part in content)
+        role = "system" if message["role"] == "developer" else message["role"]
+        plain.append({"role": role, "content": content})
+    return plain
+
+
+def _unsupported(what: str, param: str) -> RequestError:
+    return RequestError(
+        f"The embedded engine does not support {what}. Leave that out, or serve the model with vLLM.",
+        param=param,
+        code="unsupported_parameter",
+    )

@@ -1,0 +1,103 @@
+"""JSON and event streams from an OpenAI-compatible server. benchmarks/relay.py says why on aiohttp."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self
+
+import aiohttp
+import orjson
+import pydantic_core
+from yarl import URL
+
+from credence.engines.base import Json
+from credence.engines.events import EventParser
+from credence.errors import CredenceError, EngineError, RequestError, Unreachable
+
+
+class HttpClient:
+    def __init__(self, base_url: str, api_key: str | None = None, peer: str = "The engine") -> None:
+        try:
+            url = URL(base_url.rstrip("/"))
+        except ValueError:
+            url = URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise CredenceError(f"{peer} needs a URL such as http://127.0.0.1:8100/v1.")
+        self.base_url = (url if url.name == "v1" else url / "v1") / ""
+        self.api_key = api_key
+        self._peer = peer
+        headers = {"Content-Type": "application/json"}
+        if api_key:
+            headers["Authorization"] = f"Bearer {api_key}"
+        self._session = aiohttp.ClientSession(
+            headers=headers,
+            # vLLM closes idle connections after 5 s, and does its own queueing.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
+            timeout=aiohttp.ClientTimeout(sock_connect=10),
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def call(self, path: str, body: Json | None = None) -> Json:
+        """GET without a body, POST with one. `path` is relative to `/v1/`."""
+        async with self._open(path, body) as response:
+            return self._parse(await response.read())
+
+    async def stream(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+        parser = EventParser()
+        async with self._open(path, body | {"stream": True}) as response:
+            async for received in response.content.iter_any():
+                for data in parser.feed(received):
+                    if data == b"[DONE]":
+                        await response.read()  # so that the connection can be used again
+                        return
+                    yield self._parse(data)
+        raise EngineError(f"{self._peer} closed the stream before its end.")
+
+    @asynccontextmanager
+    async def _open(self, path: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
+        method = "GET" if body is None else "POST"
+        data = None if body is None else pydantic_core.to_json(body)
+        url = self.base_url.join(URL(path))
+        try:
+            try:
+                response = await self._session.request(method, url, data=data)
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                # An idle connection was closed just as we reused it. Nothing has been received.
+                response = await self._session.request(method, url, data=data)
+            async with response:
+                if response.status != 200:
+                    raise self._refusal(response.status, await response.text(errors="replace"))
+                yield response
+        # The cause holds the address, which is for the operator's eyes and not for clients'.
+        except aiohttp.ClientConnectorError as error:
+            raise Unreachable(f"{self._peer} cannot be reached.") from error
+        except aiohttp.ClientError as error:
+            raise EngineError(f"{self._peer} broke off its reply ({type(error).__name__}).") from error
+
+    def _parse(self, data: bytes) -> Json:
+        try:
+            reply = orjson.loads(data)
+        except orjson.JSONDecodeError:
+            reply = None
+        if not isinstance(reply, dict):
+            raise EngineError(f"{self._peer} sent something other than a JSON object.")
+        if reply.get("error"):
+            raise self._refusal(500, data.decode())
+        return reply
+
+    def _refusal(self, status: int, text: str) -> CredenceError:
+        try:
+            error = orjson.loads(text)["error"]
+            message, param = str(error["message"]), error.get("param")
+        except (ValueError, LookupError, TypeError):
+            message, param = text[:200], None
+        if status in (401, 403):
+            return EngineError(f"{self._peer} refused the API key, or needs one.")
+        if 400 <= status < 500:
+            code = "context_length_exceeded" if "maximum context length" in message else None
+            return RequestError(message, param=param, code=code, status=status)
+        return EngineError(f"{self._peer} failed: {message}")

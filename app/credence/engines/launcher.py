@@ -1,0 +1,99 @@
+"""Starting vLLM as a child process, and starting it again when it dies."""
+
+import asyncio
+import logging
+import os
+import secrets
+import shlex
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from credence.engines.http_client import HttpClient
+from credence.errors import CredenceError, EngineError
+
+logger = logging.getLogger(__name__)
+
+_RESTART_DELAY_SECONDS = 3
+_SHUTDOWN_SECONDS = 15
+
+
+@asynccontextmanager
+async def launched_vllm(command: str, model: str) -> AsyncIterator[HttpClient]:
+    """A client of a vLLM that is up. It listens on loopback, behind a key that only we hold."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = [word.replace("{model}", model) for word in shlex.split(command)]
+    child = _Child([*arguments, "--host", "127.0.0.1", "--port", str(port)], secrets.token_urlsafe())
+    await child.start()
+    try:
+        async with HttpClient(f"http://127.0.0.1:{port}/v1", child.api_key) as client:
+            await _wait_until_up(client, child)
+            supervisor = asyncio.create_task(child.supervise())
+            try:
+                yield client
+            finally:
+                supervisor.cancel()
+    finally:
+        await child.stop()
+
+
+class _Child:
+    process: asyncio.subprocess.Process
+
+    def __init__(self, arguments: list[str], api_key: str) -> None:
+        self._arguments = arguments
+        self.api_key = api_key
+
+    async def start(self) -> None:
+        # The `vllm` extra puts its command beside our interpreter, which may not be on PATH.
+        path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+        environment = os.environ | {"PATH": path, "VLLM_API_KEY": self.api_key}
+        logger.info("Starting %s", self._arguments[0])
+        try:
+            self.process = await asyncio.create_subprocess_exec(
+                *self._arguments, env=environment, start_new_session=True
+            )
+        except OSError as error:
+            raise CredenceError(
+                f"Cannot run `{self._arguments[0]}`: {error.strerror}. Install Credence's `vllm` extra, "
+                "or set --vllm-command."
+            ) from None
+
+    async def supervise(self) -> None:
+        while True:
+            status = await self.process.wait()
+            logger.error("vLLM exited with status %s; starting it again", status)
+            self._signal_all(signal.SIGKILL)  # its workers would keep the GPU's memory
+            await asyncio.sleep(_RESTART_DELAY_SECONDS)
+            try:
+                await self.start()
+            except CredenceError as error:
+                logger.error("%s", error)
+
+    async def stop(self) -> None:
+        self._signal_all(signal.SIGTERM)
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.process.wait(), _SHUTDOWN_SECONDS)
+        finally:
+            self._signal_all(signal.SIGKILL)
+
+    def _signal_all(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
+
+
+async def _wait_until_up(client: HttpClient, child: _Child) -> None:
+    """With no deadline, since a large model's first download can take hours."""
+    while child.process.returncode is None:
+        with suppress(EngineError):
+            await client.call("models")
+            return
+        await asyncio.sleep(0.5)
+    raise CredenceError(
+        f"vLLM exited with status {child.process.returncode} before it was ready. Its output is above."
+    )

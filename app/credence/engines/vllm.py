@@ -1,0 +1,135 @@
+"""A vLLM server, over its HTTP API alone."""
+
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+
+from credence.engines.base import Json, ServedModel, is_logprob
+from credence.engines.http_client import HttpClient
+from credence.errors import CredenceError, EngineError, RequestError
+
+
+class VllmEngine:
+    def __init__(self, client: HttpClient) -> None:
+        self._client = client
+        self._top_logprobs_are_safe = False
+
+    async def models(self) -> list[ServedModel]:
+        reply = await self._client.call("models")
+        with _expecting("vLLM's list of models"):
+            cards = {card["id"]: card for card in reply["data"]}
+            # A LoRA has its parent's context length.
+            return [
+                ServedModel(name, card["root"], int(cards[card.get("parent") or name]["max_model_len"]))
+                for name, card in cards.items()
+            ]
+
+    async def check(self, model: ServedModel) -> None:
+        await self._check_raw_logprobs(model)
+        self._top_logprobs_are_safe = await self._reads_spare_top_logprobs(model)
+
+    async def complete(self, request: Json) -> Json:
+        return _checked(await self._client.call("chat/completions", self._prepared(request)))
+
+    async def stream(self, request: Json) -> AsyncGenerator[Json, None]:
+        async with aclosing(self._client.stream("chat/completions", self._prepared(request))) as chunks:
+            async for chunk in chunks:
+                yield _checked(chunk)
+
+    async def read(
+        self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
+    ) -> list[float]:
+        request = _read_request(model, token_ids, rows) | {"cache_salt": cache_salt}
+        reply = await self._client.call("completions", request)
+        try:
+            found = reply["choices"][0]["logprobs"]["top_logprobs"][0]
+            logprobs = [found[f"token_id:{row}"] for row in rows]
+        except (LookupError, TypeError):
+            raise EngineError(
+                "The engine ignores `logprob_token_ids`, which scoring needs. Use vLLM 0.32 or later, "
+                "with no proxy in between that drops unknown fields."
+            ) from None
+        if not all(map(is_logprob, logprobs)):
+            raise EngineError("The engine gave a logprob that is not finite.")
+        return logprobs
+
+    async def tokenize(self, model: str, source: str | list[Json]) -> list[int]:
+        content = (
+            {"prompt": source, "add_special_tokens": False}
+            if isinstance(source, str)
+            else {"messages": source}
+        )
+        reply = await self._client.call("../tokenize", {"model": model} | content)
+        with _expecting("token ids"):
+            return list(reply["tokens"])
+
+    def _prepared(self, request: Json) -> Json:
+        if request.get("top_logprobs") and not self._top_logprobs_are_safe:
+            raise RequestError(
+                "This vLLM garbles `top_logprobs` while any answer is being scored. Leave the field "
+                "out (`logprobs` alone is right), or run vLLM with its V2 model runner.",
+                param="top_logprobs",
+                code="unsupported_parameter",
+            )
+        if request.get("temperature") == 0 and (request.get("n") or 1) > 1:
+            # OpenAI allows several greedy choices and vLLM does not. The best of one token is greedy.
+            return request | {"temperature": 1.0, "top_k": 1}
+        return request
+
+    async def _check_raw_logprobs(self, model: ServedModel) -> None:
+        """Logprobs taken after temperature would make every greedy answer look certain."""
+        prompt = await self.tokenize(model.name, "A word:")
+        request = {"model": model.name, "prompt": prompt, "max_tokens": 1, "logprobs": 0}
+        reply = await self._client.call("completions", request | {"temperature": 0.5, "top_k": 1})
+        with _expecting("a logprob"):
+            is_raw = reply["choices"][0]["logprobs"]["token_logprobs"][0] < -1e-6
+        if not is_raw:
+            raise CredenceError(
+                "The engine's logprobs are not the model's own. Start vLLM with --logprobs-mode raw_logprobs."
+            )
+
+    async def _reads_spare_top_logprobs(self, model: ServedModel) -> bool:
+        """vLLM's V1 model runner overwrites the top logprobs of requests that share a batch with a read."""
+        prompt = await self.tokenize(model.name, "A word:")
+        endless = {"max_tokens": min(model.context_length - len(prompt), 1000), "ignore_eos": True}
+        bystander = {"model": model.name, "prompt": prompt, "max_tokens": 2, "logprobs": 3, "temperature": 0}
+        long_read = self._client.stream("completions", _read_request(model.name, prompt, [0, 1]) | endless)
+        async with aclosing(long_read):
+            await anext(long_read, None)
+            reply = await self._client.call("completions", bystander | {"return_tokens_as_token_ids": True})
+        with _expecting("top logprobs"):
+            steps = reply["choices"][0]["logprobs"]["top_logprobs"]
+            return all(len(step) >= 3 and all(map(is_logprob, step.values())) for step in steps)
+
+
+def _read_request(model: str, token_ids: Sequence[int], rows: Sequence[int]) -> Json:
+    return {
+        "model": model,
+        "prompt": token_ids,
+        "max_tokens": 1,
+        "temperature": 0,
+        "logprobs": 0,
+        "logprob_token_ids": rows,
+        "return_tokens_as_token_ids": True,
+    }
+
+
+def _checked(reply: Json) -> Json:
+    """Leave only finish reasons that OpenAI's clients know."""
+    try:
+        for choice in reply["choices"]:
+            reason = choice.get("finish_reason")
+            if reason in ("abort", "error"):
+                raise EngineError(f"The engine gave up on the answer ({reason}).")
+            if reason == "repetition":
+                choice["finish_reason"] = "length"
+    except (LookupError, TypeError, AttributeError):
+        raise EngineError("The engine's reply has no `choices`.") from None
+    return reply
+
+
+@contextmanager
+def _expecting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise EngineError(f"The engine's reply does not hold {what}. Is it a vLLM server?") from None
