@@ -1,0 +1,1 @@
+"""From an engine's answer to a calibrated score."""

@@ -1,0 +1,66 @@
+"""Short chats with known reads, which expose other weights or another template under a known name."""
+
+import asyncio
+import hashlib
+
+import numpy as np
+from pydantic import BaseModel
+
+from credence.engines.base import Engine, Json
+
+# Root mean square change of a read, in nats. docs/adapters.md has the measurements behind it.
+TOLERANCE = 0.3
+
+_CHATS: list[tuple[list[Json], str]] = [
+    ([{"role": "user", "content": "What is the capital of France?"}], "The capital of France is Paris."),
+    (
+        [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "What is 17 + 26?"}],
+        "It is 34.",
+    ),
+    (
+        [
+            {"role": "user", "content": "Hello."},
+            {"role": "assistant", "content": "Hello! What would you like to know?"},
+            {"role": "user", "content": "Who painted The Night Watch?"},
+        ],
+        "Rembrandt",
+    ),
+]
+_TOKENIZER_PROBE = "Credence weighs 1,234.5 naïve guesses:\n\n\tdef f(x): return x**2  # Ответ, 答案, جواب 🙂"
+
+
+class Canary(BaseModel):
+    messages: list[Json]
+    answer: str
+    read: list[float]
+
+
+async def tokenizer_hash(engine: Engine, model: str) -> str:
+    """Taken through the engine, so the gateway needs none of the model's files."""
+    token_ids = await engine.tokenize(model, _TOKENIZER_PROBE)
+    return hashlib.sha256(str(token_ids).encode()).hexdigest()[:16]
+
+
+async def record_canaries(engine: Engine, model: str, rows: list[int]) -> list[Canary]:
+    return [
+        Canary(
+            messages=messages,
+            answer=answer,
+            read=np.round(await _read(engine, model, messages, answer, rows), 3).tolist(),
+        )
+        for messages, answer in _CHATS
+    ]
+
+
+async def canary_drift(engine: Engine, model: str, rows: list[int], canaries: list[Canary]) -> float:
+    """The largest change among the canaries, in the units of `TOLERANCE`."""
+    reads = await asyncio.gather(*(_read(engine, model, c.messages, c.answer, rows) for c in canaries))
+    # A shift of all rows alike changes no score, hence the deviation about the mean.
+    return max(float(np.std(np.subtract(read, c.read))) for read, c in zip(reads, canaries, strict=True))
+
+
+async def _read(
+    engine: Engine, model: str, messages: list[Json], answer: str, rows: list[int]
+) -> list[float]:
+    token_ids = await engine.tokenize(model, messages) + await engine.tokenize(model, answer)
+    return await engine.read(model, token_ids, rows)

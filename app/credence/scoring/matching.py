@@ -1,0 +1,83 @@
+"""Pairing each served model with its adapter, and proving that they belong together."""
+
+import logging
+import shlex
+
+from credence.engines.base import Engine, ServedModel
+from credence.errors import CredenceError
+from credence.scoring.adapter import FILE_NAME, Adapter, load_adapter
+from credence.scoring.canaries import TOLERANCE, canary_drift, tokenizer_hash
+from credence.scoring.scorer import Scorer
+from credence.shipped import ADAPTERS
+
+logger = logging.getLogger(__name__)
+
+
+def shipped_adapters() -> list[Adapter]:
+    return [load_adapter(path) for path in sorted(ADAPTERS.glob(f"*/{FILE_NAME}"))]
+
+
+async def served_models(engine: Engine, only: str | None) -> list[ServedModel]:
+    models = await engine.models()
+    chosen = [m for m in models if only in (None, m.name)] or [m for m in models if m.root == only]
+    if not chosen:
+        raise CredenceError(f"The engine does not serve {only}. It has: {_names(models)}. Change --model.")
+    return chosen
+
+
+async def verified_scorers(engine: Engine, only: str | None, given: list[Adapter]) -> dict[str, Scorer]:
+    """A scorer for each served name. Raises, with the remedy, where a score would be wrong."""
+    models = await served_models(engine, only)
+    await engine.check(models[0])
+    for adapter in given:
+        if not any(_is_for(adapter, model) for model in models):
+            raise CredenceError(
+                f"The adapter {adapter.id} was fitted for {adapter.base_model}, but the engine serves "
+                f"{_names(models)}. Serve that model, or fit an adapter: {_fit_command(models[0])}"
+            )
+        if sum(other.base_model == adapter.base_model for other in given) > 1:
+            raise CredenceError(f"Two adapters were given for {adapter.base_model}. Keep one.")
+    candidates = given + shipped_adapters()
+    scorers = {}
+    for model in models:
+        match = next((adapter for adapter in candidates if _is_for(adapter, model)), None)
+        if match is None:
+            logger.warning(
+                "%s has no adapter, so its scores are not calibrated. Fit one: %s",
+                model.name,
+                _fit_command(model),
+            )
+        else:
+            await _verify(engine, model, match)
+            logger.info("%s is scored by the adapter %s", model.name, match.id)
+        scorers[model.name] = Scorer(engine, model, match)
+    return scorers
+
+
+async def _verify(engine: Engine, model: ServedModel, adapter: Adapter) -> None:
+    remedy = f"Serve the model that it was fitted on, or fit one for this: {_fit_command(model)}"
+    if await tokenizer_hash(engine, model.name) != adapter.tokenizer_hash:
+        raise CredenceError(
+            f"The adapter {adapter.id} was fitted with another tokenizer than {model.name}'s. {remedy}"
+        )
+    drift = await canary_drift(engine, model.name, adapter.readouts["answer"].rows, adapter.canaries)
+    if drift > TOLERANCE:
+        raise CredenceError(
+            f"The canaries of the adapter {adapter.id} fail on {model.name} (off by {drift:.2f}, limit "
+            f"{TOLERANCE}): its weights, quantisation or chat template differ. {remedy}"
+        )
+
+
+def _is_for(adapter: Adapter, model: ServedModel) -> bool:
+    return adapter.base_model in (model.name, model.root)
+
+
+def _names(models: list[ServedModel]) -> str:
+    return ", ".join(model.name for model in models)
+
+
+def _fit_command(model: ServedModel) -> str:
+    return (
+        f"credence fit --model {shlex.quote(model.name)} --data questions.jsonl --out my-adapter "
+        "(with --engine-url if vLLM runs it), then serve with --adapter my-adapter"
+    )
