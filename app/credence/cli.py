@@ -1,0 +1,204 @@
+"""The command line. Heavy imports wait inside the commands."""
+
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from credence.errors import CredenceError
+from credence.settings import DEFAULT_VLLM_COMMAND, EngineKind, EngineSettings, ServerSettings, StateMethod
+from credence.shipped import DEFAULT_MODEL
+
+app = typer.Typer(
+    help="An OpenAI-compatible server that says how likely each answer is to be right.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Model = Annotated[
+    str | None,
+    Option(
+        envvar="CREDENCE_MODEL", help=f"A hub name or folder. Default: what vLLM serves, or {DEFAULT_MODEL}."
+    ),
+]
+Engine = Annotated[
+    EngineKind | None,
+    Option(envvar="CREDENCE_ENGINE", help="Run the model in this process (default), or start vLLM."),
+]
+EngineUrl = Annotated[
+    list[str] | None,
+    Option(
+        envvar="CREDENCE_ENGINE_URL", metavar="URL", help="A running vLLM, such as http://127.0.0.1:8100/v1."
+    ),
+]
+EngineKey = Annotated[
+    str | None, Option(envvar="CREDENCE_ENGINE_API_KEY", metavar="KEY", help="That vLLM's key.")
+]
+VllmCommand = Annotated[
+    str,
+    Option(envvar="CREDENCE_VLLM_COMMAND", help="What `--engine vllm` runs; --host and --port are added."),
+]
+Adapters = Annotated[
+    list[Path] | None,
+    Option(
+        envvar="CREDENCE_ADAPTER", metavar="DIR", help="An adapter, in place of a shipped one. Repeatable."
+    ),
+]
+ApiKey = Annotated[
+    str | None, Option(envvar="CREDENCE_API_KEY", metavar="KEY", help="The key that clients send.")
+]
+Data = Annotated[list[Path] | None, Option(metavar="FILE", help="Questions, as JSON Lines. Repeatable.")]
+Limit = Annotated[int | None, Option(min=1, help="Use a fixed random sample of this many questions a file.")]
+MaxTokens = Annotated[int, Option(min=1, help="The longest answer.")]
+System = Annotated[str | None, Option(help="A system prompt.")]
+Concurrency = Annotated[int, Option(min=1, help="Questions in flight.")]
+RunFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Where answers are kept, to resume from. Default: under runs/.")
+]
+
+
+@app.command()
+def serve(
+    model: Model = None,
+    engine: Engine = None,
+    engine_url: EngineUrl = None,
+    engine_api_key: EngineKey = None,
+    vllm_command: VllmCommand = DEFAULT_VLLM_COMMAND,
+    adapter: Adapters = None,
+    host: Annotated[str, Option(envvar="CREDENCE_HOST")] = "127.0.0.1",
+    port: Annotated[int, Option(envvar="CREDENCE_PORT", min=0, max=65535)] = 8000,
+    api_key: ApiKey = None,
+) -> None:
+    """Serve chat completions with a confidence on each."""
+    from credence.commands.serve import serve
+
+    engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command)
+    _run(serve(ServerSettings(engine_settings, tuple(adapter or ()), host, port, api_key)), if_stopped=None)
+
+
+@app.command()
+def ask(
+    question: Annotated[str, Argument()],
+    system: System = None,
+    model: Model = None,
+    temperature: Annotated[float, Option(min=0, max=2)] = 0.0,
+    max_tokens: MaxTokens = 512,
+    url: Annotated[
+        str | None,
+        Option(envvar="CREDENCE_URL", help="A Credence server. Default: the local one, if it runs."),
+    ] = None,
+    port: Annotated[int, Option(envvar="CREDENCE_PORT", help="The local server's port.")] = 8000,
+    api_key: ApiKey = None,
+) -> None:
+    """Ask one question, and print the answer and its confidence."""
+    from credence.commands.ask import ask
+
+    options = {"model": model, "temperature": temperature, "max_tokens": max_tokens}
+    _run(ask(question, system, options, url or f"http://127.0.0.1:{port}/v1", api_key, may_load=not url), "")
+
+
+@app.command()
+def fit(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write the adapter to.")],
+    model: Model = None,
+    data: Data = None,
+    limit: Limit = None,
+    samples: Annotated[
+        int, Option(min=0, max=64, help="Sampled answers a question, beside the greedy one.")
+    ] = 2,
+    max_tokens: MaxTokens = 256,
+    recipe: Annotated[Path | None, Option(metavar="FILE", help="A training mix, as in models/.")] = None,
+    data_dir: Annotated[Path, Option(metavar="DIR", help="Where the recipe's files are.")] = Path(),
+    engine: Engine = None,
+    engine_url: EngineUrl = None,
+    engine_api_key: EngineKey = None,
+    vllm_command: VllmCommand = DEFAULT_VLLM_COMMAND,
+    states: Annotated[
+        StateMethod | None,
+        Option(help="Take hidden states from a local forward pass, or from reads (the default with vLLM)."),
+    ] = None,
+    weights: Annotated[
+        str | None, Option(help="The model's hub name or folder, if not where vLLM says it is.")
+    ] = None,
+    concurrency: Concurrency = 24,
+    run_file: RunFile = None,
+) -> None:
+    """Fit an adapter, so that a model's scores are calibrated."""
+    from credence.commands.fit import FitPlan, fit
+    from credence.fitting.recipe import Source
+
+    sources = [
+        Source(data=str(p.absolute()), questions=limit, samples=samples, max_tokens=max_tokens)
+        for p in data or ()
+    ]
+    plan = FitPlan(sources, recipe, data_dir, states, weights, concurrency, run_file, out)
+    _run(fit(_engine(model, engine, engine_url, engine_api_key, vllm_command), plan), _RESUMABLE)
+
+
+@app.command("eval")
+def evaluate(
+    data: Annotated[list[Path], Option(metavar="FILE", help="Questions that fitting never saw. Repeatable.")],
+    model: Model = None,
+    adapter: Adapters = None,
+    limit: Limit = None,
+    system: System = None,
+    temperature: Annotated[list[float] | None, Option(min=0, max=2, help="Default: 0. Repeatable.")] = None,
+    max_tokens: MaxTokens = 256,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+    engine: Engine = None,
+    engine_url: EngineUrl = None,
+    engine_api_key: EngineKey = None,
+    vllm_command: VllmCommand = DEFAULT_VLLM_COMMAND,
+    concurrency: Concurrency = 24,
+    run_file: RunFile = None,
+) -> None:
+    """Measure the served score, beside raw logprobs on the same answers."""
+    from credence.commands.evaluate import evaluate
+    from credence.evaluation.trials import TrialPlan
+
+    engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command)
+    settings = ServerSettings(engine_settings, tuple(adapter or ()), port=0)
+    plan = TrialPlan(model, system, sorted(set(temperature or [0.0])), max_tokens, concurrency)
+    _run(evaluate(settings, data, limit, plan, run_file or Path("runs/eval.sqlite"), as_json), _RESUMABLE)
+
+
+_RESUMABLE = "Interrupted. Run the same command to resume."
+
+
+def _engine(
+    model: str | None, kind: EngineKind | None, urls: list[str] | None, api_key: str | None, command: str
+) -> EngineSettings:
+    if urls and len(urls) > 1:
+        raise typer.BadParameter("only one is supported", param_hint="--engine-url")
+    if urls and kind == "embedded":
+        raise typer.BadParameter("it cannot go with --engine embedded", param_hint="--engine-url")
+    return EngineSettings(model, kind or "embedded", urls[0] if urls else None, api_key, command)
+
+
+def _run(command: Coroutine[Any, Any, None], if_stopped: str | None) -> None:
+    """A signal cancels the command, so that it closes what it opened. `if_stopped` makes that a failure."""
+    import asyncio
+
+    import uvloop
+
+    async def main() -> None:
+        task = asyncio.ensure_future(command)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        await task
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("credence").setLevel(logging.INFO)
+    try:
+        uvloop.run(main())
+    except CredenceError as error:
+        sys.exit(f"Error: {error}")
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        if if_stopped is not None:
+            sys.exit(if_stopped)

@@ -1,0 +1,99 @@
+"""`credence fit`: questions in, an adapter folder out."""
+
+import logging
+import os
+import re
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from credence.engines.base import Engine, LocalModel
+from credence.engines.selection import open_embedded, open_engine
+from credence.errors import CredenceError
+from credence.fitting.assembly import assemble_adapter, require_enough_questions
+from credence.fitting.card import model_card
+from credence.fitting.recipe import Source, load_recipe, plan_asks
+from credence.fitting.rollouts import collect_rollouts, require_same_model
+from credence.fitting.run_store import RunStore
+from credence.fitting.states import LocalStates, RecoveredStates, StateSource, check_states
+from credence.scoring.adapter import save_adapter
+from credence.scoring.matching import served_models
+from credence.settings import EngineSettings, StateMethod
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    sources: list[Source]  # beside the recipe's
+    recipe: Path | None
+    data_dir: Path
+    states: StateMethod | None
+    weights: str | None
+    concurrency: int
+    run_file: Path | None
+    out: Path
+
+
+async def fit(settings: EngineSettings, plan: FitPlan) -> None:
+    recipe = load_recipe(plan.recipe) if plan.recipe else None
+    sources = (recipe.sources if recipe else []) + plan.sources
+    if not sources:
+        raise CredenceError("Give the questions to fit on, with --data or --recipe.")
+    asks = plan_asks(sources, plan.data_dir)
+    require_enough_questions(asks)
+    _prepare_folder(plan.out)
+    settings = replace(settings, model=settings.model or (recipe.model if recipe else None))
+
+    from credence.fitting.output_embedding import load_output_embedding  # slow, so after the checks
+
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(open_engine(settings))
+        model = (await served_models(engine, settings.model))[0]
+        await engine.check(model)
+        weights = plan.weights or model.root
+        embedding = load_output_embedding(weights)
+        states = _state_source(plan.states, engine, model.name, weights, embedding.rows, stack)
+        await check_states(states, engine, model.name, embedding.rows)
+        slug = re.sub(r"[^\w.]+", "-", Path(model.name).name).lower()
+        run_file = plan.run_file or Path("runs") / f"{slug}.sqlite"
+        store = stack.enter_context(closing(RunStore(run_file)))
+        await require_same_model(engine, model.name, store)
+        logger.info("Answers are kept in %s, so this command can resume", run_file)
+        rollouts = await collect_rollouts(asks, engine, model.name, states, store, plan.concurrency)
+        name = recipe.name if recipe and recipe.model in (model.name, model.root) else slug
+        adapter = await assemble_adapter(name, engine, model, embedding, states, rollouts)
+    save_adapter(adapter, plan.out)
+    card = model_card(adapter)
+    (plan.out / "README.md").write_text(card, encoding="utf-8")
+    print(card)
+    logger.info("Serve it with: credence serve --model %s --adapter %s", model.name, plan.out)
+
+
+def _state_source(
+    method: StateMethod | None,
+    engine: Engine,
+    model: str,
+    weights: str,
+    embedding: np.ndarray,
+    stack: AsyncExitStack,
+) -> StateSource:
+    if isinstance(engine, LocalModel) and method != "http":
+        return LocalStates(engine, embedding)
+    if method == "local":
+        return LocalStates(stack.enter_context(open_embedded(weights)), embedding)
+    return RecoveredStates(engine, model, embedding)
+
+
+def _prepare_folder(out: Path) -> None:
+    """Fail now, and not after hours of generation."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CredenceError(f"Cannot create the folder {out}: {error.strerror}.") from None
+    if not os.access(out, os.W_OK):
+        raise CredenceError(f"Cannot write to {out}.")
+    if (out / "README.md").exists() and not (out / "adapter.json").exists():
+        raise CredenceError(f"The adapter's card would replace {out / 'README.md'}. Choose another --out.")

@@ -1,0 +1,1 @@
+"""Measuring a served score on graded answers."""

@@ -1,0 +1,51 @@
+"""The figures that `fit` and `eval` report for a set of scored answers."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from credence.engines.base import Json
+from credence.fitting.baselines import logprob_baselines
+from credence.fitting.metrics import auroc, bootstrap_interval, brier, brier_skill, ece
+
+
+def figures(
+    labels: np.ndarray, scores: np.ndarray, logprobs: Sequence[Sequence[float]], groups: np.ndarray
+) -> Json:
+    """A figure that does not exist, such as AUROC where every answer is wrong, is None."""
+    baselines = logprob_baselines(logprobs)
+    best = baselines[max(baselines, key=lambda name: auroc(labels, baselines[name]))]
+
+    def measure(values: np.ndarray) -> Json:
+        interval = bootstrap_interval(lambda rows: auroc(labels[rows], values[rows]), groups)
+        return {
+            "auroc": _rounded(auroc(labels, values)),
+            "auroc_interval": [_rounded(end) for end in interval],
+            "ece": _rounded(ece(labels, values)),
+            "brier": _rounded(brier(labels, values)),
+            "brier_skill": _rounded(brier_skill(labels, values)),
+        }
+
+    def gain(rows: np.ndarray) -> float:
+        return auroc(labels[rows], scores[rows]) - auroc(labels[rows], best[rows])
+
+    return {
+        "answers": len(labels),
+        "accuracy": _rounded(labels.mean()),
+        "mean_score": _rounded(scores.mean()),
+        **measure(scores),
+        "gain": _rounded(gain(np.arange(len(labels)))),
+        "gain_interval": [_rounded(end) for end in bootstrap_interval(gain, groups)],
+        "baselines": {name: measure(values) for name, values in baselines.items()},
+    }
+
+
+def shown(value: float | None, interval: Sequence[float | None] = ()) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:.3f}" + (f" ({shown(interval[0])} to {shown(interval[1])})" if interval else "")
+
+
+def _rounded(value: float) -> float | None:
+    return None if math.isnan(value) else round(float(value), 4)

@@ -1,0 +1,35 @@
+"""Numbers as answers write them."""
+
+import re
+
+NUMBER = re.compile(
+    r"(?:(?<![\w)])-)?(?<![\d.])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:/[1-9]\d*)?"
+)
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen"
+).split()
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
+_VALUES = {word: value for value, word in enumerate(_SMALL)} | {
+    word: 10 * value for value, word in enumerate(_TENS, start=2)
+}
+_SPELLED = re.compile(
+    rf"\b(?:({'|'.join(_TENS)})[- ]({'|'.join(_SMALL[1:10])})|({'|'.join(_VALUES)}))\b",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def parse_number(text: str) -> float | None:
+    """The value of a text such as `-3`, `1,200.50` or `3/4`."""
+    if not NUMBER.fullmatch(text):
+        return None
+    numerator, _, denominator = text.replace(",", "").partition("/")
+    return float(numerator) / float(denominator or 1)
+
+
+def in_digits(text: str) -> str:
+    """Rewrite the numbers from `zero` to `ninety-nine`."""
+    return _SPELLED.sub(
+        lambda match: str(sum(_VALUES[word.lower()] for word in match.groups() if word)), text
+    )
