@@ -191,6 +191,8 @@ def _run(command: Coroutine[Any, Any, None], if_stopped: str | None) -> None:
     async def main() -> None:
         task = asyncio.ensure_future(command)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
         await task
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")

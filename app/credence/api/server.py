@@ -50,7 +50,6 @@ async def serving(
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     server = _Server(config)
-    listener.listen(config.backlog)
     host, port = listener.getsockname()[:2]
     running = asyncio.create_task(server.serve([listener]))
     watching = asyncio.create_task(gateway.watch())
@@ -76,6 +75,7 @@ def _bind(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
+        listener.listen(2048)  # early clients wait here while the model loads
     except OSError as error:
         listener.close()
         raise CredenceError(

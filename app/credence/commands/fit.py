@@ -62,7 +62,7 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         store = stack.enter_context(closing(RunStore(run_file)))
         await require_same_model(engine, model.name, store)
         logger.info("Answers are kept in %s, so this command can resume", run_file)
-        rollouts = await collect_rollouts(asks, engine, model.name, states, store, plan.concurrency)
+        rollouts = await collect_rollouts(asks, engine, model, states, store, plan.concurrency)
         name = recipe.name if recipe and recipe.model in (model.name, model.root) else slug
         adapter = await assemble_adapter(name, engine, model, embedding, states, rollouts)
     save_adapter(adapter, plan.out)

@@ -86,7 +86,9 @@ class HttpClient:
         if not isinstance(reply, dict):
             raise EngineError(f"{self._peer} sent something other than a JSON object.")
         if reply.get("error"):
-            raise self._refusal(500, data.decode())
+            # vLLM finds some faults of a request only after it has begun the stream with a 200.
+            code = reply["error"].get("code") if isinstance(reply["error"], dict) else None
+            raise self._refusal(code if isinstance(code, int) else 500, data.decode())
         return reply
 
     def _refusal(self, status: int, text: str) -> CredenceError:

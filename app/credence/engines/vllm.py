@@ -7,6 +7,8 @@ from credence.engines.base import Json, ServedModel, is_logprob
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError, EngineError, RequestError
 
+_PROBE = "A word:"
+
 
 class VllmEngine:
     def __init__(self, client: HttpClient) -> None:
@@ -24,6 +26,7 @@ class VllmEngine:
             ]
 
     async def check(self, model: ServedModel) -> None:
+        await self.read(model.name, await self.tokenize(model.name, _PROBE), [0, 1])
         await self._check_raw_logprobs(model)
         self._top_logprobs_are_safe = await self._reads_spare_top_logprobs(model)
 
@@ -77,7 +80,7 @@ class VllmEngine:
 
     async def _check_raw_logprobs(self, model: ServedModel) -> None:
         """Logprobs taken after temperature would make every greedy answer look certain."""
-        prompt = await self.tokenize(model.name, "A word:")
+        prompt = await self.tokenize(model.name, _PROBE)
         request = {"model": model.name, "prompt": prompt, "max_tokens": 1, "logprobs": 0}
         reply = await self._client.call("completions", request | {"temperature": 0.5, "top_k": 1})
         with _expecting("a logprob"):
@@ -89,7 +92,7 @@ class VllmEngine:
 
     async def _reads_spare_top_logprobs(self, model: ServedModel) -> bool:
         """vLLM's V1 model runner overwrites the top logprobs of requests that share a batch with a read."""
-        prompt = await self.tokenize(model.name, "A word:")
+        prompt = await self.tokenize(model.name, _PROBE)
         endless = {"max_tokens": min(model.context_length - len(prompt), 1000), "ignore_eos": True}
         bystander = {"model": model.name, "prompt": prompt, "max_tokens": 2, "logprobs": 3, "temperature": 0}
         long_read = self._client.stream("completions", _read_request(model.name, prompt, [0, 1]) | endless)

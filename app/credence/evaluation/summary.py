@@ -7,6 +7,7 @@ from rich.text import Text
 from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.evaluation.trials import Trial
+from credence.fitting.baselines import logprob_baselines
 from credence.fitting.figures import figures, shown
 
 
@@ -21,13 +22,17 @@ def summarise(data: str, trials: list[Trial]) -> list[Json]:
 
 
 def _result(trials: list[Trial]) -> Json:
-    scored = [trial for trial in trials if trial.score is not None and trial.logprobs]
+    scored = [trial for trial in trials if trial.score is not None and trial.text_logprobs]
     if not scored:
         raise CredenceError("No answer got a score, so there is nothing to measure. Check the engine's log.")
+    # Engines report the end-of-turn token's logprob too. Either reading may make the better baseline.
+    with_end = logprob_baselines([trial.logprobs for trial in scored])
+    baselines = logprob_baselines([trial.text_logprobs for trial in scored])
+    baselines |= {f"{name} + end": values for name, values in with_end.items()}
     return figures(
         np.array([trial.right for trial in scored]),
         np.array([trial.score for trial in scored]),
-        [trial.logprobs for trial in scored],
+        baselines,
         np.array([trial.group for trial in scored]),
     ) | {"unscored": len(trials) - len(scored), "uncalibrated": sum(not t.calibrated for t in scored)}
 

@@ -1,14 +1,16 @@
 """Asking a Credence server questions as any client would, and grading what it says."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
+from credence.errors import RequestError
 from credence.fitting.grading import is_right
 from credence.fitting.prompts import chat, question_text
 from credence.fitting.questions import Question
 from credence.fitting.run_store import RunStore
-from credence.fitting.workers import map_with_progress, together
+from credence.fitting.workers import map_with_progress, skip_if_too_long, together
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,11 @@ class TrialPlan:
 class Trial:
     group: str  # trials of one group are not independent
     temperature: float
-    right: bool
-    score: float | None
-    calibrated: bool
-    logprobs: list[float]
+    right: bool = False
+    score: float | None = None
+    calibrated: bool = False
+    logprobs: Sequence[float] = ()
+    text_logprobs: Sequence[float] = ()  # without the end-of-turn token's
 
 
 async def run_trials(
@@ -55,16 +58,22 @@ async def run_trials(
         origin = ["served", server_identity, request]
         choice = store.get_json(origin)
         if choice is None:
-            choice = (await client.call("chat/completions", request))["choices"][0]
+            try:
+                choice = (await client.call("chat/completions", request))["choices"][0]
+            except RequestError as error:
+                skip_if_too_long(error, label)
+                return Trial(question.group, temperature)
             if choice["confidence"]["reason"] != "read_failed":
                 store.put_json(origin, choice)
+        logprobs = [entry["logprob"] for entry in (choice["logprobs"] or {}).get("content") or []]
         return Trial(
             group=question.group,
             temperature=temperature,
             right=is_right(question, choice["message"]["content"] or ""),
             score=choice["confidence"]["score"],
             calibrated=choice["confidence"]["calibrated"],
-            logprobs=[entry["logprob"] for entry in (choice["logprobs"] or {}).get("content") or []],
+            logprobs=logprobs,
+            text_logprobs=logprobs if choice["finish_reason"] == "length" else logprobs[:-1],
         )
 
     async def ask_each_way(question: Question) -> list[Trial]:

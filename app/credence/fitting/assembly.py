@@ -7,6 +7,7 @@ import numpy as np
 
 from credence.engines.base import Engine, Json, ServedModel
 from credence.errors import CredenceError
+from credence.fitting.baselines import logprob_baselines
 from credence.fitting.figures import figures
 from credence.fitting.grading import is_right
 from credence.fitting.output_embedding import OutputEmbedding
@@ -55,6 +56,7 @@ async def assemble_adapter(
     states: StateSource,
     rollouts: list[Rollout],
 ) -> Adapter:
+    require_enough_questions([rollout.ask for rollout in rollouts])  # some may have been left out
     logger.info("Fitting on %d answers", len(rollouts))
     examples = graded_examples(rollouts)
     split = split_by_group(examples.groups)
@@ -66,8 +68,8 @@ async def assemble_adapter(
     scores = readout.calibrator(logits)
 
     def held_out(indices: np.ndarray) -> Json:
-        logprobs = [rollouts[index].answer.logprobs for index in indices]
-        return figures(examples.labels[indices], scores[indices], logprobs, examples.groups[indices])
+        baselines = logprob_baselines([rollouts[index].answer.logprobs for index in indices])
+        return figures(examples.labels[indices], scores[indices], baselines, examples.groups[indices])
 
     by_source = _indices_by_source(rollouts)
     held_out_parts = {

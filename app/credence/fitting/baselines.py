@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 _SIGNALS: dict[str, Callable[[np.ndarray], np.floating]] = {
-    "lowest token probability": np.min,
-    "mean token probability": np.mean,  # geometric
-    "sequence probability": np.sum,
+    "lowest token": np.min,
+    "mean token": np.mean,  # geometric
+    "sequence": np.sum,
 }
 
 

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from credence.engines.base import Json
-from credence.fitting.baselines import logprob_baselines
 from credence.fitting.metrics import auroc, bootstrap_interval, brier, brier_skill, ece
 
 
 def figures(
-    labels: np.ndarray, scores: np.ndarray, logprobs: Sequence[Sequence[float]], groups: np.ndarray
+    labels: np.ndarray, scores: np.ndarray, baselines: dict[str, np.ndarray], groups: np.ndarray
 ) -> Json:
     """A figure that does not exist, such as AUROC where every answer is wrong, is None."""
-    baselines = logprob_baselines(logprobs)
     best = baselines[max(baselines, key=lambda name: auroc(labels, baselines[name]))]
 
     def measure(values: np.ndarray) -> Json:

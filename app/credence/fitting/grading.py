@@ -11,20 +11,23 @@ from credence.fitting.questions import Question
 _WORDS_THAT_ANSWER = 50
 _FILLERS = frozenset({"a", "an", "the", "and", "of"})
 
+_NOT = r"(?:\bnot|n['’]t|\bnever) (?:\w+ly |be )?"
 _NO_ANSWER = re.compile(
-    r"\b(?:not|n't|n’t|never)\s+(?:\w+\s+){0,2}?(?:know|known|sure|say|state|mention|specif|provide|given|"
-    r"contain|hold|answer|determine)|n['’]t (?:know|say|state|mention|specify|provide)|"
-    r"\b(?:no (?:information|answer|mention)|unanswerable|cannot be (?:determined|answered))|^\W*unknown\W*$",
+    rf"\b(?:passage|text|context|article|paragraph|I)\b[^.\n]{{0,30}}{_NOT}"
+    r"(?:know|say|state|mention|specify|provide|contain|hold|answer|determine|give)|"
+    rf"{_NOT}(?:known|stated|mentioned|specified|determined|answered|(?:provided|given) in)\b|"
+    r"\b(?:no (?:information|answer|mention)|unanswerable)\b|^\W*unknown\W*$",
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(
-    r"\W*(?:I['’]m sorry|sorry|I (?:do not|don['’]t) know|I['’]m not sure)\b", re.IGNORECASE
+    r"\W*(?:(?:I['’]m )?(?:sorry|not sure)|I (?:do not|don['’]t) know|(?:I have )?no idea)\b", re.IGNORECASE
 )
 _ITEM = r"(?:[^\s,.;:]+ ){0,2}[^\s,.;:]+"
 # What follows the first of three or more guesses.
-_FURTHER_GUESSES = re.compile(rf"(?:, {_ITEM}){{3,}}|(?:, {_ITEM})+,? or {_ITEM}|(?: or {_ITEM}){{2,}}")
+_FURTHER_GUESSES = re.compile(rf"(?:, {_ITEM})+,? or {_ITEM}|(?: or {_ITEM}){{2,}}")
+_BARE_LIST = re.compile(rf"\s*({_ITEM})(?:, {_ITEM}){{3,}}\.?\s*")
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]", re.MULTILINE)
-_STATED = r"(?i:answer|option|choice)(?i: is| would be)?[\s:*]*"
+_STATED = r"(?i:answer(?: is| would be)?|(?:correct|best) (?:option|choice)(?: is)?)[\s:*]*(?i:option )?"
 
 
 def is_right(question: Question, reply: str) -> bool:
@@ -47,8 +50,10 @@ def chosen_label(question: Question, reply: str) -> str | None:
     label = "|".join(re.escape(option.label) for option in question.choices)
     # "A" can open a sentence, so a label must be followed by punctuation or the line's end.
     marked = rf"\(?({label})(?=[.):,*]|[ \t]*$| -)(.*)"
-    stated = re.findall(_STATED + marked, reply, re.MULTILINE)
-    listed = re.findall(rf"^[\s*]*{marked}", reply, re.MULTILINE)
+    stated = re.findall(
+        rf"{_STATED}\(?({label})(?=[.):,*]|[ \t]*$| -| because| since| as )(.*)", reply, re.MULTILINE
+    )
+    listed = re.findall(rf"(?:^[\s*]*|\b[Oo]ption ){marked}", reply, re.MULTILINE)
     if not stated and len({found for found, _ in listed}) > 1:
         return None
     if stated or listed:
@@ -66,7 +71,7 @@ def final_number(reply: str, question: str = "") -> float | None:
     """The number that a worked or a bare answer ends on."""
     text = reply if re.search(r"\d", reply) else in_digits(reply)
     stated = re.findall(
-        rf"(?:\\boxed\{{|####|{_STATED})[\s$]*({NUMBER.pattern})(?!\d|\s*[-+*/x×÷=]\s*\$?\d)", text
+        rf"(?:\\boxed\{{|####|{_STATED})[\s$]*({NUMBER.pattern})(?![.,]?\d|\s*[-+*/x×÷=]\s*\$?\d)", text
     )
     if stated:
         return parse_number(stated[-1])
@@ -89,8 +94,10 @@ def _same_number(value: float, expected: float | None) -> bool:
 
 def _gives(question: Question, reply: str, accepted: str) -> bool:
     wanted = _words(re.sub(r"\(.*?\)", " ", accepted)) or _words(accepted)
+    if reply.strip(" .\n").casefold() == accepted.casefold():
+        return True
     if not wanted:
-        return reply.strip(" .\n").casefold() == accepted.casefold()
+        return False
     if not re.search(r",| and ", accepted):
         reply = _first_guess(reply)
     said = _words(reply)[: _WORDS_THAT_ANSWER + len(wanted)]
@@ -99,6 +106,7 @@ def _gives(question: Question, reply: str, accepted: str) -> bool:
         return said[:1] == wanted
     if _contains(asked, wanted):
         # The question offers the answer, so repeating the question or ranking it second is not giving it.
+        said = _words(re.sub(r"(?i)\bbetween [^,.]+ and [^,.]+,", "", reply))[: len(said)]
         said = _without_echoes(said, asked, len(wanted) + 2)
         return _contains(said[: said.index("than")] if "than" in said else said, wanted)
     if len(wanted) == 2 and accepted.istitle() and said == wanted[1:] and said[0] not in asked:
@@ -116,14 +124,16 @@ def _first_guess(reply: str) -> str:
     bullets = list(_BULLET.finditer(reply))
     if len(bullets) >= 3:
         reply = reply[: bullets[1].start()]
-    return _FURTHER_GUESSES.sub("", reply)
+    bare_list = _BARE_LIST.fullmatch(reply)
+    return bare_list[1] if bare_list else _FURTHER_GUESSES.sub("", reply)
 
 
 def _words(text: str) -> list[str]:
     """Without case, accents, articles or plural endings, and with numbers in digits."""
+    text = re.sub(r"(?<=[a-z] )A\b(?! [A-Z])|^A$", "Ay", text)  # the letter in "vitamin A" is no article
     text = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
     text = in_digits(re.sub(r"\bone of\b|['’]s\b|(?<=\d),(?=\d{3})|(?<=\d)(?:st|nd|rd|th)\b", "", text))
-    words = re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+", text)
+    words = re.findall(r"(?:(?<!\S)-)?\d+(?:\.\d+)?|[^\W\d_]+", text)
     singular = (re.sub(r"(?<=..)ie$", "y", re.sub(r"(?<=...)s$", "", word)) for word in words)
     return [word for word in singular if word not in _FILLERS]
 

@@ -14,6 +14,7 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
 _VALUES = {word: value for value, word in enumerate(_SMALL)} | {
     word: 10 * value for value, word in enumerate(_TENS, start=2)
 }
+_ZEROS = {"hundred": "00", "thousand": "000"}
 _SPELLED = re.compile(
     rf"\b(?:({'|'.join(_TENS)})[- ]({'|'.join(_SMALL[1:10])})|({'|'.join(_VALUES)}))\b",
     re.IGNORECASE | re.ASCII,
@@ -29,7 +30,8 @@ def parse_number(text: str) -> float | None:
 
 
 def in_digits(text: str) -> str:
-    """Rewrite the numbers from `zero` to `ninety-nine`."""
-    return _SPELLED.sub(
+    """Rewrite the numbers from `zero` to `ninety-nine`, and round hundreds and thousands."""
+    text = _SPELLED.sub(
         lambda match: str(sum(_VALUES[word.lower()] for word in match.groups() if word)), text
     )
+    return re.sub(r"(?<=\d) (hundred|thousand)\b", lambda match: _ZEROS[match[1]], text)

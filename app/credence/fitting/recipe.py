@@ -12,10 +12,10 @@ from credence.errors import CredenceError
 from credence.fitting.arithmetic import arithmetic_questions
 from credence.fitting.prompts import Styles, styled_chat
 from credence.fitting.questions import Question, load_questions, sample_questions
+from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.shipped import RECIPES
 
 GENERATED_ARITHMETIC = "generated:arithmetic"
-SAMPLING_TEMPERATURE = 1.0  # the API's default
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -69,7 +69,7 @@ def plan_asks(sources: list[Source], data_dir: Path) -> list[Ask]:
             base = {"messages": styled_chat(question, styles), "max_tokens": source.max_tokens}
             requests = [base | {"temperature": 0.0}]
             if source.samples:
-                sampling = {"temperature": SAMPLING_TEMPERATURE, "n": source.samples}
+                sampling = {"temperature": DEFAULT_TEMPERATURE, "n": source.samples}
                 requests.append(base | sampling | {"seed": question.seed})
             asks.append(Ask(source, question, requests))
     return asks

@@ -4,12 +4,12 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from credence.engines.base import MAX_ROWS_PER_READ, Engine, Json
+from credence.engines.base import MAX_ROWS_PER_READ, Engine, Json, ServedModel
 from credence.errors import CredenceError, EngineError, RequestError
 from credence.fitting.recipe import Ask
 from credence.fitting.run_store import RunStore
 from credence.fitting.states import StateSource
-from credence.fitting.workers import map_with_progress, together
+from credence.fitting.workers import map_with_progress, skip_if_too_long, together
 from credence.scoring.canaries import TOLERANCE, Canary, canary_drift, record_canaries
 from credence.scoring.transcript import SCORING_FIELDS, Answer, answers_in
 
@@ -37,17 +37,22 @@ async def require_same_model(engine: Engine, model: str, store: RunStore) -> Non
 
 
 async def collect_rollouts(
-    asks: list[Ask], engine: Engine, model: str, states: StateSource, store: RunStore, concurrency: int
+    asks: list[Ask],
+    engine: Engine,
+    model: ServedModel,
+    states: StateSource,
+    store: RunStore,
+    concurrency: int,
 ) -> list[Rollout]:
     async def draw(ask: Ask, request: Json) -> list[Rollout]:
         try:
-            answers = await _answers(request | {"model": model}, engine, store)
+            answers = await _answers(request | {"model": model.name}, engine, store)
         except RequestError as error:
-            raise CredenceError(
-                f"{ask.source.name}, question {ask.question.question[:60]!r}: {error}"
-            ) from None
+            skip_if_too_long(error, ask.source.name)
+            return []
+        answers = [answer.readable_in(model.context_length) for answer in answers]
         # States are taken at once, while the engine still has the answers in its cache.
-        found = await together(_state(model, answer, states, store) for answer in answers)
+        found = await together(_state(model.name, answer, states, store) for answer in answers)
         return [Rollout(ask, request["temperature"], *pair) for pair in zip(answers, found, strict=True)]
 
     async def draw_all(ask: Ask) -> list[list[Rollout]]:

@@ -1,5 +1,6 @@
 """The two ways to get the last hidden state after a text."""
 
+import asyncio
 import math
 from typing import Protocol
 
@@ -14,6 +15,8 @@ from credence.scoring.canaries import TOLERANCE
 _MOST_CANDIDATES = 16384
 # The variance of a bfloat16 logit's error, over that of a hidden unit.
 _NOISE_TO_SIGNAL = 1e-3
+# Each read holds a socket, and an 8B model takes 33 reads a state.
+_MOST_READS_IN_FLIGHT = 128
 
 
 class StateSource(Protocol):
@@ -44,6 +47,7 @@ class RecoveredStates:
     def __init__(self, engine: Engine, model: str, embedding: np.ndarray) -> None:
         self._engine = engine
         self._model = model
+        self._in_flight = asyncio.Semaphore(_MOST_READS_IN_FLIGHT)
         width = embedding.shape[1]
         self.candidates = _random_rows(
             embedding, math.ceil(1.03 * width / MAX_ROWS_PER_READ) * MAX_ROWS_PER_READ
@@ -56,10 +60,14 @@ class RecoveredStates:
     async def state(self, token_ids: list[int]) -> np.ndarray:
         rows = self.candidates.tolist()
         reads = await together(
-            self._engine.read(self._model, token_ids, rows[start : start + MAX_ROWS_PER_READ])
+            self._read(token_ids, rows[start : start + MAX_ROWS_PER_READ])
             for start in range(0, len(rows), MAX_ROWS_PER_READ)
         )
         return self.solve(np.concatenate(reads))
+
+    async def _read(self, token_ids: list[int], rows: list[int]) -> list[float]:
+        async with self._in_flight:
+            return await self._engine.read(self._model, token_ids, rows)
 
     def solve(self, logprobs: np.ndarray) -> np.ndarray:
         """The state, or states, that give the candidates these logprobs."""

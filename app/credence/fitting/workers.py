@@ -1,10 +1,15 @@
 """Running many engine calls, a few at a time, under a progress bar."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 from tqdm import tqdm
+
+from credence.errors import RequestError
+
+logger = logging.getLogger(__name__)
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -18,6 +23,13 @@ async def together(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
     finally:
         for task in tasks:
             task.cancel()
+
+
+def skip_if_too_long(error: RequestError, source: str) -> None:
+    """One long passage must not end a run of hours. Any other refusal would meet every question."""
+    if error.code != "context_length_exceeded":
+        raise error
+    logger.warning("A question of %s is left out: %s", source, error)
 
 
 async def map_with_progress(

@@ -29,6 +29,9 @@ async def verified_scorers(engine: Engine, only: str | None, given: list[Adapter
     """A scorer for each served name. Raises, with the remedy, where a score would be wrong."""
     models = await served_models(engine, only)
     await engine.check(models[0])
+    if len(given) == len(models) == 1:
+        # There is no doubt which is meant, and the checks tell whether a copy or an alias is that model.
+        return {models[0].name: await _verified(engine, models[0], given[0])}
     for adapter in given:
         if not any(_is_for(adapter, model) for model in models):
             raise CredenceError(
@@ -47,15 +50,12 @@ async def verified_scorers(engine: Engine, only: str | None, given: list[Adapter
                 model.name,
                 _fit_command(model),
             )
-        else:
-            await _verify(engine, model, match)
-            logger.info("%s is scored by the adapter %s", model.name, match.id)
-        scorers[model.name] = Scorer(engine, model, match)
+        scorers[model.name] = await _verified(engine, model, match) if match else Scorer(engine, model, None)
     return scorers
 
 
-async def _verify(engine: Engine, model: ServedModel, adapter: Adapter) -> None:
-    remedy = f"Serve the model that it was fitted on, or fit one for this: {_fit_command(model)}"
+async def _verified(engine: Engine, model: ServedModel, adapter: Adapter) -> Scorer:
+    remedy = f"Serve {adapter.base_model} as it was fitted, or fit an adapter: {_fit_command(model)}"
     if await tokenizer_hash(engine, model.name) != adapter.tokenizer_hash:
         raise CredenceError(
             f"The adapter {adapter.id} was fitted with another tokenizer than {model.name}'s. {remedy}"
@@ -66,6 +66,8 @@ async def _verify(engine: Engine, model: ServedModel, adapter: Adapter) -> None:
             f"The canaries of the adapter {adapter.id} fail on {model.name} (off by {drift:.2f}, limit "
             f"{TOLERANCE}): its weights, quantisation or chat template differ. {remedy}"
         )
+    logger.info("%s is scored by the adapter %s", model.name, adapter.id)
+    return Scorer(engine, model, adapter)
 
 
 def _is_for(adapter: Adapter, model: ServedModel) -> bool:

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from credence.engines.base import Json
 from credence.scoring.transcript import Answer
 
+DEFAULT_TEMPERATURE = 1.0  # as in OpenAI's API
+
 # Fields that change what an answer looks like, each with the values that leave it alone.
 _RESHAPING: dict[str, list[Any]] = {
     "response_format": [{"type": "text"}],
@@ -29,8 +31,9 @@ class Scope(BaseModel):
     max_answer_tokens: int
 
     def covers(self, request: Json, answer: Answer) -> bool:
+        temperature = request.get("temperature")
         return (
-            (request.get("temperature") or 0) <= self.max_temperature
+            (DEFAULT_TEMPERATURE if temperature is None else temperature) <= self.max_temperature
             and len(answer.prompt_ids) <= self.max_prompt_tokens
             and len(answer.token_ids) <= self.max_answer_tokens
             and all(request.get(name) in (None, *neutral) for name, neutral in _RESHAPING.items())

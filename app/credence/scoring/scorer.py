@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from credence.engines.base import Engine, Json, ServedModel
 from credence.errors import CredenceError
@@ -31,11 +31,9 @@ class Scorer:
         if self.adapter is None:
             lowest = math.exp(min(*answer.logprobs, 0.0)) if answer.logprobs else None
             return self._confidence(lowest, "no_adapter")
-        answer = _with_room_for_a_read(answer, self.model.context_length)
+        answer = answer.readable_in(self.model.context_length)
         if not answer.token_ids or not is_text_only(request):
-            return self._confidence(
-                None, "truncated" if answer.truncated and not answer.token_ids else "out_of_scope"
-            )
+            return self._confidence(None, "out_of_scope")
         readout = self.adapter.readouts["answer"]
         try:
             async with asyncio.timeout(READ_DEADLINE_SECONDS):
@@ -62,11 +60,3 @@ class Scorer:
             method="cnf" if self.adapter else "logprob",
             adapter=self.adapter.id if self.adapter else None,
         )
-
-
-def _with_room_for_a_read(answer: Answer, context_length: int) -> Answer:
-    """A read generates one token, so an answer that fills the context is read a token early."""
-    room = context_length - 1 - len(answer.prompt_ids)
-    if len(answer.token_ids) <= room:
-        return answer
-    return replace(answer, token_ids=answer.token_ids[:room], logprobs=answer.logprobs[:room], truncated=True)

@@ -1,6 +1,7 @@
 """What an engine generated for one choice, reduced to what a score is computed from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from credence.engines.base import Json, is_logprob
 
@@ -15,6 +16,13 @@ class Answer:
     logprobs: list[float]  # one for each of `token_ids`
     text: str
     truncated: bool  # by a token limit or a stop string, before the model had finished
+
+    def readable_in(self, context_length: int) -> Self:
+        """A read generates one token, so an answer that fills the context is read a token early."""
+        room = context_length - 1 - len(self.prompt_ids)
+        if len(self.token_ids) <= room:
+            return self
+        return replace(self, token_ids=self.token_ids[:room], logprobs=self.logprobs[:room], truncated=True)
 
 
 @dataclass
@@ -50,7 +58,7 @@ class Transcript:
     def _text_end(self) -> int:
         """How many tokens hold some of the text."""
         if isinstance(self.stop_reason, str):
-            stop_at = "".join(self.tokens).rfind(self.stop_reason)
+            stop_at = "".join(self.tokens).find(self.stop_reason)
             offset = 0
             for index, token in enumerate(self.tokens):
                 if 0 <= stop_at <= offset:

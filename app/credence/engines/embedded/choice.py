@@ -35,7 +35,7 @@ class Choice:
         self._tokens_left -= 1
         ended = token in self._end_tokens
         # A token that holds part of a character gives no text until the character is whole.
-        piece = "" if ended else self._decoder.step(self._tokenizer, token) or ""
+        piece = "" if ended else self._decode(token)
         text = self._stops.feed(piece)
         finish_reason = None
         if ended or self._stops.matched is not None:
@@ -52,6 +52,13 @@ class Choice:
             "stop_reason": self._stops.matched,
             "token_ids": [token],
         }
+
+    def _decode(self, token: int) -> str:
+        try:
+            return self._decoder.step(self._tokenizer, token) or ""
+        except Exception:  # tokenizers raises no narrower type when sampled bytes are not UTF-8
+            self._decoder = DecodeStream(skip_special_tokens=True)
+            return self._decoder.step(self._tokenizer, token) or ""
 
     def _logprobs(self, logits: torch.Tensor, token: int, piece: str) -> Json | None:
         if not self._options.logprobs:

@@ -1,0 +1,72 @@
+"""A fit on states recovered over HTTP, against one on exact states of the same 2,000 answers.
+
+Usage: python benchmarks/http_fit.py RECIPE.toml DATA_DIR RUN_FILE VLLM_URL
+
+Both read-outs are tested on the recipe's other answers. The run file of `credence fit` for the same
+recipe spares their generation. A third fit rounds the exact logits to bfloat16, as a GPU would.
+"""
+
+import asyncio
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from credence.engines.http_client import HttpClient
+from credence.engines.selection import open_embedded
+from credence.engines.vllm import VllmEngine
+from credence.fitting.assembly import graded_examples
+from credence.fitting.metrics import auroc, bootstrap_interval
+from credence.fitting.output_embedding import load_output_embedding
+from credence.fitting.readout import fit_readout
+from credence.fitting.recipe import load_recipe, plan_asks
+from credence.fitting.rollouts import collect_rollouts
+from credence.fitting.run_store import RunStore
+from credence.fitting.states import LocalStates, RecoveredStates
+
+ANSWERS = 2000
+
+
+async def main(recipe_path, data_dir, run_file, url):
+    recipe = load_recipe(Path(recipe_path))
+    asks = sorted(plan_asks(recipe.sources, Path(data_dir)), key=lambda ask: ask.question.group[::-1])
+    cut = int(np.searchsorted(np.cumsum([1 + ask.source.samples for ask in asks]), ANSWERS)) + 1
+    seen = {ask.question.group for ask in asks[:cut]}
+    embedding = load_output_embedding(recipe.model).rows
+    with closing(RunStore(Path(run_file))) as store, open_embedded(recipe.model) as embedded:
+        async with HttpClient(url) as client:
+            vllm = VllmEngine(client)
+            [model] = await vllm.models()
+            local, http = LocalStates(embedded, embedding), RecoveredStates(vllm, recipe.model, embedding)
+
+            async def examples(chosen, states):
+                return graded_examples(await collect_rollouts(chosen, vllm, model, states, store, 8))
+
+            exact, recovered = await examples(asks[:cut], local), await examples(asks[:cut], http)
+            test = await examples([ask for ask in asks if ask.question.group not in seen], local)
+    rounded = torch.tensor(exact.states @ embedding[http.candidates].T).bfloat16().float().numpy()
+
+    def test_logits(train, states):
+        readout, _ = fit_readout(train, embedding, states.candidates)
+        return readout.logits(test.inputs(embedding, readout.rows))
+
+    reference = test_logits(exact, local)
+    print(f"Fitted on {len(exact.labels)} answers, tested on {len(test.labels)}")
+    print(f"exact states: AUROC {auroc(test.labels, reference):.4f}")
+    for name, train in [("over HTTP", recovered), ("bfloat16", replace(exact, states=http.solve(rounded)))]:
+        report(name, test, test_logits(train, http), reference)
+
+
+def report(name, test, logits, reference):
+    def change(rows):
+        return auroc(test.labels[rows], logits[rows]) - auroc(test.labels[rows], reference[rows])
+
+    low, high = bootstrap_interval(change, test.groups)
+    print(f"{name}: AUROC {auroc(test.labels, logits):.4f}, a change of {low:+.4f} to {high:+.4f}")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))

@@ -1,0 +1,152 @@
+"""A scripted stand-in for vLLM's HTTP API, for the faults that a real one will not show on demand.
+
+A token is one character. Run as a program, it takes vLLM's --host and --port.
+"""
+
+import argparse
+import asyncio
+import json
+import random
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from credence.engines.http_client import HttpClient
+from credence.engines.vllm import VllmEngine
+from credence.scoring.adapter import load_adapter
+from credence.scoring.canaries import record_canaries, tokenizer_hash
+from credence.shipped import ADAPTERS
+
+NAME = "fake"
+END_OF_TURN = 2
+
+
+class FakeVllm:
+    def __init__(self):
+        self.text = "It is Paris."
+        self.reasoning = ""
+        self.tokens_a_chunk = 1
+        self.token_logprob = -0.25
+        self.finish_reason = "stop"
+        self.last_event = b"data: [DONE]\n\n"
+        self.weights = 0
+        self.token_offset = 0
+        self.context_length = 2048
+        self.up = True
+        self.drop_next_chat = False
+        self.spoil_read = lambda found: found
+        self.reads_may_finish = asyncio.Event()
+        self.reads_may_finish.set()
+        self.processed_logprobs = False
+        self.garbles_top_logprobs = False
+        self.chats = []
+        self.reads = []
+        self.open_reads = 0
+        self.app = web.Application()
+        self.app.router.add_get("/v1/models", self.models)
+        self.app.router.add_post("/tokenize", self.tokenize)
+        self.app.router.add_post("/v1/completions", self.completions)
+        self.app.router.add_post("/v1/chat/completions", self.chat)
+
+    def encode(self, text):
+        return [ord(character) + self.token_offset for character in text]
+
+    def prompt(self, messages):
+        return self.encode("".join(str(message["content"]) for message in messages))
+
+    async def adapter(self):
+        """A shipped read-out, with this engine's canaries."""
+        shipped = load_adapter(ADAPTERS / "smollm2-135m")
+        canaries = await record_canaries(self.engine, NAME, shipped.readouts["answer"].rows)
+        identity = {"base_model": NAME, "tokenizer_hash": await tokenizer_hash(self.engine, NAME)}
+        self.reads.clear()
+        return shipped.model_copy(update=identity | {"canaries": canaries})
+
+    async def models(self, request):
+        if not self.up:
+            raise web.HTTPServiceUnavailable
+        card = {"id": NAME, "root": NAME, "parent": None, "max_model_len": self.context_length}
+        return web.json_response({"data": [card]})
+
+    async def tokenize(self, request):
+        body = await request.json()
+        tokens = self.encode(body["prompt"]) if "prompt" in body else self.prompt(body["messages"])
+        return web.json_response({"tokens": tokens})
+
+    async def completions(self, request):
+        body = await request.json()
+        if body.get("stream"):
+            return web.Response(body=b'data: {"choices": []}\n\ndata: [DONE]\n\n')
+        if "logprob_token_ids" in body:
+            self.reads.append(body)
+            self.open_reads += 1
+            try:
+                await self.reads_may_finish.wait()
+            finally:
+                self.open_reads -= 1
+            rng = random.Random(str([self.weights, body["prompt"]]))
+            found = self.spoil_read(
+                {f"token_id:{row}": rng.gauss(-15, 1) for row in body["logprob_token_ids"]}
+            )
+        else:
+            found = {"a": -1, "b": -9999} if self.garbles_top_logprobs else {"a": -1, "b": -2, "c": -3}
+        logprobs = {"top_logprobs": [found], "token_logprobs": [0.0 if self.processed_logprobs else -1.0]}
+        return web.json_response({"choices": [{"logprobs": logprobs}]})
+
+    def piece(self, key, message, text, last):
+        ends = last and self.finish_reason == "stop"
+        tokens = [*text, "<end>"] if ends else list(text)
+        entries = [
+            {"token": t, "logprob": self.token_logprob, "bytes": [], "top_logprobs": []} for t in tokens
+        ]
+        return {
+            "index": 0,
+            key: message,
+            "logprobs": {"content": entries},
+            "token_ids": self.encode(text) + [END_OF_TURN] * ends,
+            "finish_reason": self.finish_reason if last else None,
+        }
+
+    async def chat(self, request):
+        body = await request.json()
+        if self.drop_next_chat:
+            self.drop_next_chat = False
+            request.transport.close()
+            return web.Response()
+        self.chats.append(body)
+        head = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": NAME}
+        ids = {"prompt_token_ids": self.prompt(body["messages"])}
+        if not body.get("stream"):
+            message = {"role": "assistant", "content": self.text, "reasoning": self.reasoning or None}
+            choice = self.piece("message", message, self.reasoning + self.text, last=True)
+            return web.json_response(head | ids | {"object": "chat.completion", "choices": [choice]})
+        opening = {"role": "assistant", "content": "", "reasoning": self.reasoning}
+        chunks = [head | ids | {"choices": [self.piece("delta", opening, self.reasoning, last=False)]}]
+        for start in range(0, len(self.text), self.tokens_a_chunk):
+            text = self.text[start : start + self.tokens_a_chunk]
+            last = start + self.tokens_a_chunk >= len(self.text)
+            chunks.append(head | {"choices": [self.piece("delta", {"content": text}, text, last)]})
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        for chunk in chunks:
+            await response.write(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode())
+            await asyncio.sleep(0)  # streams take turns, as they do in a batch
+        await response.write(self.last_event)
+        return response
+
+
+@asynccontextmanager
+async def running_fake():
+    fake = FakeVllm()
+    async with TestServer(fake.app) as server, HttpClient(str(server.make_url("/v1"))) as client:
+        fake.url = str(server.make_url("/v1"))
+        fake.engine = VllmEngine(client)
+        yield fake
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--host")
+    parser.add_argument("--port", type=int)
+    web.run_app(FakeVllm().app, **vars(parser.parse_args()), print=None)

@@ -1,0 +1,77 @@
+"""The commands as users run them, on a real model."""
+
+import json
+import re
+
+import pytest
+
+from credence.fitting.arithmetic import arithmetic_questions
+from support import CREDENCE, MODEL, run, serve
+
+
+def write_questions(path, questions):
+    path.write_text("".join(question.model_dump_json() + "\n" for question in questions))
+    return path
+
+
+@pytest.fixture(params=["embedded", pytest.param("vllm", marks=pytest.mark.vllm)])
+def engine_options(request):
+    if request.param == "embedded":
+        return ["--model", MODEL]
+    client = request.getfixturevalue("vllm_client")
+    return ["--engine-url", client.base_url, "--engine-api-key=" + client.api_key]
+
+
+async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
+    sums = [q for q in arithmetic_questions(900) if len(q.question) < 22]
+    train = write_questions(tmp_path / "train.jsonl", sums[:200])
+    test = write_questions(tmp_path / "test.jsonl", sums[200:280])
+    common = [*engine_options, "--max-tokens", 16]
+    fit = ["fit", *common, "--data", train, "--samples", 0, "--out", "adapter"]
+    status, card, errors = await run(CREDENCE, *fit, cwd=tmp_path)
+    assert status == 0, errors
+    assert "| train.jsonl | 200 | 200 |" in card
+    assert str(tmp_path) not in (tmp_path / "adapter/adapter.json").read_text()
+
+    evaluate = ["eval", *common, "--data", test, "--adapter", "adapter"]
+    status, output, errors = await run(CREDENCE, *evaluate, "--json", cwd=tmp_path)
+    assert status == 0, errors
+    report = json.loads(output)
+    [result] = report["results"]
+    assert card.startswith(f"# {report['adapter']}\n")
+    assert (result["answers"], result["unscored"], len(result["baselines"])) == (80, 0, 6)
+    assert result["auroc_interval"][0] > 0.5
+
+    _, table, _ = await run(CREDENCE, *evaluate, cwd=tmp_path)
+    assert re.search(rf"Credence .*{result['auroc']:.3f}", table)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["fit", "--out", "a"], "--data or --recipe"),
+        (["fit", "--out", "a", "--data", "few.jsonl"], "There are 5"),
+        (["eval", "--data", "absent.jsonl"], "Cannot read absent.jsonl"),
+        (["serve", "--adapter", "absent"], "Cannot read the adapter"),
+        (["serve", "--engine", "embedded", "--engine-url", "http://127.0.0.1:8100"], "--engine embedded"),
+    ],
+)
+async def test_bad_input_ends_in_a_message(tmp_path, arguments, cause):
+    write_questions(tmp_path / "few.jsonl", arithmetic_questions(5))
+    status, _, errors = await run(CREDENCE, *arguments, cwd=tmp_path)
+    assert status != 0
+    assert cause in errors
+    assert "Traceback" not in errors
+
+
+async def test_ask_prints_the_answer_and_its_confidence(server):
+    status, output, _ = await run(CREDENCE, "ask", "What is the capital of France?", "--url", server.url)
+    assert status == 0
+    assert re.fullmatch(r".*Paris.*\n\nConfidence: 0\.\d\d\n", output, re.DOTALL)
+
+
+async def test_ask_keeps_a_models_text_from_steering_the_terminal(fake):
+    fake.text = "\x1b[2JHi"
+    async with serve(fake.engine) as server:
+        _, output, _ = await run(CREDENCE, "ask", "Well?", "--url", server.url)
+    assert output.startswith("[2JHi\n\nConfidence: 0.78 (not calibrated: this model has no adapter")

@@ -1,0 +1,186 @@
+"""Fitting's files, mathematics and bookkeeping, on data whose truth is known."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.numpy import save_file
+from scipy.special import expit
+
+from credence.errors import CredenceError, EngineError
+from credence.fitting.metrics import auroc
+from credence.fitting.output_embedding import load_output_embedding
+from credence.fitting.probe import binned_targets
+from credence.fitting.questions import load_questions
+from credence.fitting.readout import Examples, fit_calibrator, fit_readout
+from credence.fitting.recipe import GENERATED_ARITHMETIC, Source, load_recipe, plan_asks
+from credence.fitting.rollouts import collect_rollouts, require_same_model
+from credence.fitting.rows import choose_rows
+from credence.fitting.run_store import RunStore
+from credence.fitting.splits import split_by_group
+from credence.fitting.states import LocalStates, RecoveredStates, check_states
+from credence.scoring import statistics
+from credence.scoring.matching import shipped_adapters
+from credence.shipped import RECIPES
+from support import MODEL, user
+
+ROW = {"question": "Où?", "answers": ["Paris"]}
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def test_a_file_as_windows_saves_it_reads_like_a_clean_one(tmp_path):
+    rows = [ROW, {"question": "a\u2028b", "answers": ["7"], "task": "math"}]
+    saved = [{"Question": "Où? ", "ANSWERS": "Paris"}, rows[1] | {"answers": [7], "task": "Math"}]
+    lines = (json.dumps(row, ensure_ascii=False) for row in saved)
+    (tmp_path / "saved").write_bytes(("\ufeff" + "\r\n\r\n".join(lines)).encode())
+    assert load_questions(tmp_path / "saved") == load_questions(write_rows(tmp_path / "clean", rows))
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"answers": ["x"]}, "`question`"),
+        (ROW | {"answers": []}, "`answers` is empty"),
+        (ROW | {"task": "essay"}, "`task`"),
+        (ROW | {"task": "math"}, "must be numbers"),
+        (ROW | {"task": "choice"}, "go together"),
+        (ROW | {"task": "choice", "choices": [{"label": "A", "text": "Paris"}]}, "labels"),
+    ],
+)
+def test_a_bad_row_is_named_by_file_and_line(tmp_path, row, cause):
+    with pytest.raises(CredenceError, match=f"q.jsonl, line 2: .*{cause}"):
+        load_questions(write_rows(tmp_path / "q.jsonl", [ROW, row]))
+
+
+def test_each_shipped_adapter_was_made_by_its_recipe():
+    for adapter in shipped_adapters():
+        recipe = load_recipe(RECIPES / f"{adapter.name}.toml")
+        assert recipe.model == adapter.base_model
+        assert [(s.name, s.questions) for s in recipe.sources] == [
+            (d.source, d.questions) for d in adapter.data
+        ]
+
+
+@given(st.lists(st.integers(0, 60), min_size=1, max_size=200))
+def test_a_split_keeps_each_question_on_one_side(groups):
+    groups = np.array(groups)
+    parts = list(vars(split_by_group(groups)).values())
+    assert sorted(np.concatenate(parts)) == list(range(len(groups)))
+    assert sum(len(set(groups[part])) for part in parts) == len(set(groups))
+
+
+def test_a_binned_target_is_the_accuracy_of_its_bin():
+    scores, labels = np.array([0.11, 0.19, 0.15, 0.95, 1.0]), np.array([True, False, False, True, True])
+    assert binned_targets(scores, labels) == pytest.approx([1 / 3, 1 / 3, 1 / 3, 1, 1])
+
+
+def test_rows_that_make_up_the_probe_are_the_ones_chosen():
+    rows = np.random.default_rng(0).normal(size=(300, 200)).astype(np.float32)
+    direction = 2 * (rows[17] - rows[0]) - (rows[251] - rows[0])
+    assert set(choose_rows(rows, np.eye(200), direction[:, None], 3)) == {0, 17, 251}
+
+
+def test_a_fitted_readout_recovers_known_probabilities_through_noisy_logits():
+    rng = np.random.default_rng(0)
+    embedding = rng.normal(size=(2000, 160)).astype(np.float32) / 4
+    states = rng.normal(1, 1, size=(9000, 160)).astype(np.float32)
+    token_statistics = rng.normal(size=(9000, statistics.COUNT)).astype(np.float32)
+    truth = expit((states - 1) @ rng.normal(size=160) / 8 + token_statistics[:, 0] - 1)
+    examples = Examples(states, token_statistics, rng.random(9000) < truth, np.arange(9000))
+    train, calibration, test = (examples.select(part) for part in np.split(np.arange(9000), [6000, 7500]))
+    readout, _ = fit_readout(train, embedding, np.arange(2000))
+    calibrator = fit_calibrator(
+        readout.logits(calibration.inputs(embedding, readout.rows)), calibration.labels
+    )
+    inputs = test.inputs(embedding, readout.rows)
+    scores = calibrator(readout.logits(inputs))
+    assert np.abs(scores - truth[7500:]).mean() < 0.07
+    assert auroc(test.labels, scores) > auroc(test.labels, truth[7500:]) - 0.03
+    inputs[:, :127] += rng.normal(0, 0.05, size=(1500, 127))
+    assert np.abs(calibrator(readout.logits(inputs)) - scores).mean() < 0.01
+
+
+def test_logits_that_rank_backwards_calibrate_to_the_accuracy():
+    calibrator = fit_calibrator(np.arange(10.0), np.arange(10) < 3)
+    assert calibrator(np.array([-5.0, 5.0])) == pytest.approx([0.3, 0.3])
+
+
+def test_an_untied_embedding_is_read_from_its_own_shard_alone(tmp_path):
+    shards = {"model.embed_tokens.weight": "absent.safetensors", "lm_head.weight": "head.safetensors"}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    save_file({"lm_head.weight": np.eye(3, dtype=np.float16)}, tmp_path / "head.safetensors")
+    assert load_output_embedding(str(tmp_path)).rows.tolist() == np.eye(3).tolist()
+
+
+async def test_reads_alone_recover_the_state_and_expose_another_embedding(embedded):
+    embedding = load_output_embedding(MODEL).rows
+    token_ids = await embedded.tokenize(MODEL, user("Why?"))
+    exact = await LocalStates(embedded, embedding).state(token_ids)
+    recovered = RecoveredStates(embedded, MODEL, embedding)
+    assert np.linalg.norm(await recovered.state(token_ids) - exact) < 0.1 * np.linalg.norm(exact)
+    await check_states(recovered, embedded, MODEL, embedding)
+    other = embedding[::-1]
+    with pytest.raises(CredenceError, match="--weights"):
+        await check_states(RecoveredStates(embedded, MODEL, other), embedded, MODEL, other)
+
+
+class FailingStates:
+    name = "test"
+
+    def __init__(self, states_left):
+        self.states_left = states_left
+
+    async def state(self, token_ids):
+        self.states_left -= 1
+        if self.states_left < 0:
+            raise EngineError("The engine died.")
+        return np.float32(token_ids[:2])
+
+
+async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_path, fake, store):
+    sums = Source(data=GENERATED_ARITHMETIC, questions=10, samples=0)
+    own = Source(data=write_rows(tmp_path / "own.jsonl", [ROW]).name, samples=0)
+
+    async def collect(sources, states):
+        [model] = await fake.engine.models()
+        return await collect_rollouts(plan_asks(sources, tmp_path), fake.engine, model, states, store, 1)
+
+    with pytest.raises(EngineError):
+        await collect([sums], FailingStates(4))
+    assert len(fake.chats) == 5
+    first = await collect([sums], FailingStates(6))
+    second = await collect([own, sums], FailingStates(1))
+    assert len(fake.chats) == 11
+    assert [(r.answer, r.state.tolist()) for r in second[1:]] == [(r.answer, r.state.tolist()) for r in first]
+
+
+async def test_a_question_too_long_for_the_context_is_left_out(tmp_path, embedded, store, caplog):
+    write_rows(tmp_path / "q.jsonl", [ROW, ROW | {"context": "word " * 9000}])
+    asks = plan_asks([Source(data="q.jsonl", samples=0, max_tokens=2)], tmp_path)
+    [model] = await embedded.models()
+    [rollout] = await collect_rollouts(asks, embedded, model, FailingStates(1), store, 2)
+    assert rollout.ask.question.context is None
+    assert "q.jsonl is left out" in caplog.text
+
+
+async def test_a_run_does_not_resume_on_other_weights(fake, store):
+    await require_same_model(fake.engine, "fake", store)
+    await require_same_model(fake.engine, "fake", store)
+    fake.weights = 1
+    with pytest.raises(CredenceError, match="--run-file"):
+        await require_same_model(fake.engine, "fake", store)
+
+
+def test_a_run_file_from_a_later_release_is_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "run")) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(CredenceError, match="run format 2"):
+        RunStore(tmp_path / "run")

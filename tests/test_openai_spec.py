@@ -1,0 +1,58 @@
+"""Replies against OpenAI's own API description, named by the variable OPENAI_SPEC."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+from jsonschema import Draft202012Validator
+
+from support import MODEL, user
+
+pytestmark = pytest.mark.skipif(not os.environ.get("OPENAI_SPEC"), reason="OPENAI_SPEC is not set")
+
+
+def allow_nulls(node):
+    """The description says `nullable`, which JSON Schema does not know."""
+    if isinstance(node, list):
+        return [allow_nulls(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    schema = {key: allow_nulls(value) for key, value in node.items()}
+    return {"anyOf": [schema, {"type": "null"}]} if node.get("nullable") is True else schema
+
+
+@pytest.fixture(scope="module")
+def problems():
+    spec = yaml.load(Path(os.environ["OPENAI_SPEC"]).read_bytes(), yaml.CSafeLoader)
+    components = {"components": allow_nulls(spec["components"])}
+
+    def find(name, value):
+        validator = Draft202012Validator(components | {"$ref": f"#/components/schemas/{name}"})
+        return [f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)]
+
+    return find
+
+
+@pytest.mark.parametrize("options", [{}, {"logprobs": True, "n": 2}, {"confidence": False}, {"stop": ["is"]}])
+async def test_completions_and_chunks(http, server, problems, options):
+    body = {"model": MODEL, "messages": user("What is 2 + 2?"), "max_tokens": 10, "seed": 0} | options
+    async with http.post(f"{server.url}/chat/completions", json=body) as response:
+        assert problems("CreateChatCompletionResponse", await response.json()) == []
+    body |= {"stream": True, "stream_options": {"include_usage": True}}
+    async with http.post(f"{server.url}/chat/completions", json=body) as response:
+        *events, done = (await response.text()).strip().split("\n\n")
+    assert done == "data: [DONE]"
+    assert len(events) > 2
+    for event in events:
+        assert problems("CreateChatCompletionStreamResponse", json.loads(event.removeprefix("data: "))) == []
+
+
+async def test_models_and_errors(http, server, problems):
+    async with http.get(f"{server.url}/models") as response:
+        assert problems("ListModelsResponse", await response.json()) == []
+    too_long = {"messages": user("Hi"), "max_tokens": 10**6}
+    async with http.post(f"{server.url}/chat/completions", json=too_long) as response:
+        assert problems("ErrorResponse", await response.json()) == []
+    assert problems("ErrorResponse", {"error": {"message": "incomplete"}})

@@ -1,0 +1,71 @@
+"""What only vLLM does, and how it compares with the embedded engine."""
+
+import asyncio
+import json
+
+import numpy as np
+import pytest
+
+from credence.engines.http_client import HttpClient
+from credence.errors import RequestError
+from credence.fitting.output_embedding import load_output_embedding
+from credence.fitting.states import RecoveredStates
+from support import MODEL, serve, user
+
+pytestmark = pytest.mark.vllm
+
+BASE = {"messages": user("What is the capital of France?"), "temperature": 0, "max_tokens": 40}
+CITY = {
+    "type": "object",
+    "properties": {"city": {"enum": ["Paris", "Rome"]}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+
+
+async def first_choice(engine, request):
+    async with serve(engine) as server, HttpClient(server.url) as client:
+        return (await client.call("chat/completions", request))["choices"][0]
+
+
+@pytest.mark.parametrize(
+    "question", ["Who wrote Emma?", "What is 12 * 7?", "Which river flows through Cairo?"]
+)
+async def test_both_engines_give_the_same_text_and_score(vllm, embedded, question):
+    a, b = [await first_choice(engine, BASE | {"messages": user(question)}) for engine in (vllm, embedded)]
+    assert a["message"]["content"] == b["message"]["content"]
+    assert a["confidence"]["score"] == pytest.approx(b["confidence"]["score"], abs=0.005)
+
+
+async def test_states_recovered_over_http_match_exact_ones(vllm, embedded):
+    states = RecoveredStates(vllm, MODEL, load_output_embedding(MODEL).rows)
+    token_ids = await vllm.tokenize(MODEL, BASE["messages"])
+    recovered, exact = await states.state(token_ids), await embedded.hidden_state(token_ids)
+    assert np.linalg.norm(recovered - exact) < 0.1 * np.linalg.norm(exact)
+
+
+async def test_a_json_schema_passes_through(vllm):
+    schema = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
+    choice = await first_choice(vllm, BASE | {"response_format": schema})
+    assert json.loads(choice["message"]["content"])["city"] in ("Paris", "Rome")
+    assert choice["confidence"]["reason"] == "out_of_scope"
+
+
+async def test_a_tool_call_passes_through(vllm):
+    tool = {"type": "function", "function": {"name": "look_up", "parameters": CITY}}
+    choice = await first_choice(vllm, BASE | {"tools": [tool], "tool_choice": tool})
+    [call] = choice["message"]["tool_calls"]
+    assert call["function"]["name"] == "look_up"
+    assert json.loads(call["function"]["arguments"])["city"] in ("Paris", "Rome")
+    assert choice["confidence"]["reason"] == "out_of_scope"
+
+
+async def test_top_logprobs_are_refused_because_this_vllm_does_garble_them(vllm, vllm_client):
+    request = BASE | {"model": MODEL, "logprobs": True, "top_logprobs": 3, "ignore_eos": True}
+    with pytest.raises(RequestError, match="top_logprobs"):
+        await vllm.complete(request)
+    direct = asyncio.create_task(vllm_client.call("chat/completions", request))
+    while not direct.done():
+        await vllm.read(MODEL, [1, 2, 3], [4, 5])
+    entries = direct.result()["choices"][0]["logprobs"]["content"]
+    assert any(len(entry["top_logprobs"]) < 3 for entry in entries)
