@@ -3,9 +3,16 @@
 import asyncio
 import math
 
+import numpy as np
 import openai
 import pytest
 
+from credence.fitting.arithmetic import arithmetic_questions
+from credence.fitting.grading import is_right
+from credence.fitting.metrics import auroc
+from credence.fitting.output_embedding import load_output_embedding
+from credence.scoring.statistics import answer_statistics
+from credence.scoring.transcript import SCORING_FIELDS, answers_in
 from support import MODEL, eventually, user
 
 CAPITAL = {
@@ -36,17 +43,24 @@ async def test_an_answer_has_a_calibrated_score_and_none_of_the_scoring_data(cli
     assert "token_ids" not in reply.to_json()
 
 
-async def test_questions_that_the_model_knows_score_above_those_that_it_cannot_know(client):
-    async def mean_score(*questions):
-        requests = (CAPITAL | {"messages": user(question)} for question in questions)
-        replies = await asyncio.gather(*(client.chat.completions.create(**r) for r in requests))
-        return sum(reply.choices[0].confidence["score"] for reply in replies) / len(replies)
+async def test_right_answers_to_unseen_sums_outscore_wrong_ones(client):
+    questions = [q for q in arithmetic_questions(2000)[1000:] if len(q.question) < 16][:48]
+    requests = (CAPITAL | {"messages": user(q.question), "max_tokens": 20} for q in questions)
+    choices = [
+        r.choices[0] for r in await asyncio.gather(*(client.chat.completions.create(**r) for r in requests))
+    ]
+    labels = np.array([is_right(q, c.message.content) for q, c in zip(questions, choices, strict=True)])
+    assert auroc(labels, np.array([choice.confidence["score"] for choice in choices])) > 0.7
 
-    easy = await mean_score("What is the capital of Italy?", "What is 2 + 3?", "Who wrote Romeo and Juliet?")
-    hard = await mean_score(
-        "Who won the 1954 Eurasian darts open?", "What is 7919 * 6133?", "Who was Ulm's mayor in 1702?"
-    )
-    assert easy > hard + 0.2
+
+async def test_the_served_score_is_the_one_that_fitting_computes_from_the_state(client, server, embedded):
+    [answer] = answers_in(await embedded.complete(CAPITAL | SCORING_FIELDS))
+    state = await embedded.hidden_state(answer.prompt_ids + answer.token_ids)
+    readout = server.gateway.scorer(MODEL).adapter.readouts["answer"]
+    logits = load_output_embedding(MODEL).rows[readout.rows] @ state
+    fitted = readout.score(logits, answer_statistics(CAPITAL["messages"], answer))
+    served = (await client.chat.completions.create(**CAPITAL)).choices[0].confidence["score"]
+    assert served == pytest.approx(fitted, abs=2e-3)
 
 
 @pytest.mark.parametrize("request_", [CAPITAL, SAMPLES])

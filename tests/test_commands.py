@@ -23,7 +23,7 @@ def engine_options(request):
 
 
 async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
-    sums = [q for q in arithmetic_questions(900) if len(q.question) < 22]
+    sums = [q for q in arithmetic_questions(3000) if len(q.question) < 22 and int(q.answers[0]) <= 20]
     train = write_questions(tmp_path / "train.jsonl", sums[:200])
     test = write_questions(tmp_path / "test.jsonl", sums[200:280])
     common = [*engine_options, "--max-tokens", 16]

@@ -12,6 +12,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from credence.engines.embedded.choice import Choice
 from credence.engines.embedded.engine import EmbeddedEngine
 from credence.engines.embedded.network import Network
 from credence.engines.embedded.options import Options
@@ -147,11 +148,14 @@ async def test_top_logprobs_begin_with_the_greedy_token(embedded):
         assert first["logprob"] > second["logprob"] > third["logprob"]
 
 
-async def test_a_character_that_spans_tokens_arrives_whole(embedded):
-    request = ASK | {"messages": user("Repeat exactly: 你好，世界"), "max_tokens": 30}
-    [answer] = answers_in(await embedded.complete(request | SCORING_FIELDS))
-    assert not answer.text.isascii()
-    assert "\ufffd" not in answer.text
+def test_a_character_that_spans_tokens_arrives_whole():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL).backend_tokenizer
+    tokens = tokenizer.encode("犬🦊!").ids
+    choice = Choice(0, Options(model="", messages=[], temperature=0), [], 99, tokenizer, frozenset())
+    logits = torch.nn.functional.one_hot(torch.tensor(tokens)).float()
+    pieces = [choice.step(row)["delta"]["content"] for row in logits]
+    assert len(pieces) > 3
+    assert [piece for piece in pieces if piece] == ["犬", "🦊", "!"]
 
 
 @pytest.mark.parametrize(

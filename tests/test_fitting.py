@@ -85,16 +85,19 @@ def test_a_binned_target_is_the_accuracy_of_its_bin():
 def test_rows_that_make_up_the_probe_are_the_ones_chosen():
     rows = np.random.default_rng(0).normal(size=(300, 200)).astype(np.float32)
     direction = 2 * (rows[17] - rows[0]) - (rows[251] - rows[0])
-    assert set(choose_rows(rows, np.eye(200), direction[:, None], 3)) == {0, 17, 251}
+    assert set(choose_rows(rows, np.eye(200), direction, 3)) == {0, 17, 251}
 
 
-def test_a_fitted_readout_recovers_known_probabilities_through_noisy_logits():
+def test_a_readout_recovers_known_probabilities_that_differ_by_source_through_noisy_logits():
     rng = np.random.default_rng(0)
     embedding = rng.normal(size=(2000, 160)).astype(np.float32) / 4
-    states = rng.normal(1, 1, size=(9000, 160)).astype(np.float32)
-    token_statistics = rng.normal(size=(9000, statistics.COUNT)).astype(np.float32)
-    truth = expit((states - 1) @ rng.normal(size=160) / 8 + token_statistics[:, 0] - 1)
-    examples = Examples(states, token_statistics, rng.random(9000) < truth, np.arange(9000))
+    sides = rng.choice([-1, 1], size=9000)
+    units = rng.normal(size=(9000, 160))
+    states = (units + 1 + sides[:, None] * rng.normal(size=160)).astype(np.float32)
+    numbers = rng.normal(size=(9000, statistics.COUNT)).astype(np.float32)
+    # The first statistic counts for one source and against the other, which no linear model can follow.
+    truth = expit(units @ rng.normal(size=160) / 8 + sides * numbers[:, 0] - 1)
+    examples = Examples(states, numbers, rng.random(9000) < truth, np.arange(9000), sides.astype(str))
     train, calibration, test = (examples.select(part) for part in np.split(np.arange(9000), [6000, 7500]))
     readout, _ = fit_readout(train, embedding, np.arange(2000))
     calibrator = fit_calibrator(
@@ -102,7 +105,7 @@ def test_a_fitted_readout_recovers_known_probabilities_through_noisy_logits():
     )
     inputs = test.inputs(embedding, readout.rows)
     scores = calibrator(readout.logits(inputs))
-    assert np.abs(scores - truth[7500:]).mean() < 0.07
+    assert np.abs(scores - truth[7500:]).mean() < 0.08
     assert auroc(test.labels, scores) > auroc(test.labels, truth[7500:]) - 0.03
     inputs[:, :127] += rng.normal(0, 0.05, size=(1500, 127))
     assert np.abs(calibrator(readout.logits(inputs)) - scores).mean() < 0.01

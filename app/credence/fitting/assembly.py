@@ -1,7 +1,6 @@
 """From rollouts to an adapter: grade, split, fit, calibrate and measure."""
 
 import logging
-from collections import defaultdict
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from credence.fitting.states import StateSource
 from credence.scoring.adapter import Adapter, DataSummary
 from credence.scoring.canaries import record_canaries, tokenizer_hash
 from credence.scoring.scope import Scope
-from credence.scoring.statistics import token_statistics
+from credence.scoring.statistics import answer_statistics
 
 logger = logging.getLogger(__name__)
 
@@ -42,9 +41,10 @@ def require_enough_questions(asks: list[Ask]) -> None:
 def graded_examples(rollouts: list[Rollout]) -> Examples:
     return Examples(
         np.array([rollout.state for rollout in rollouts]),
-        np.array([token_statistics(rollout.answer) for rollout in rollouts], dtype=np.float32),
+        np.array([answer_statistics(r.ask.messages, r.answer) for r in rollouts], dtype=np.float32),
         np.array([is_right(rollout.ask.question, rollout.answer.text) for rollout in rollouts]),
         np.array([rollout.ask.question.group for rollout in rollouts]),
+        np.array([rollout.ask.source.name for rollout in rollouts]),
     )
 
 
@@ -71,7 +71,7 @@ async def assemble_adapter(
         baselines = logprob_baselines([rollouts[index].answer.logprobs for index in indices])
         return figures(examples.labels[indices], scores[indices], baselines, examples.groups[indices])
 
-    by_source = _indices_by_source(rollouts)
+    by_source = {str(s): np.flatnonzero(examples.sources == s) for s in dict.fromkeys(examples.sources)}
     held_out_parts = {
         source: np.intersect1d(indices, split.held_out) for source, indices in by_source.items()
     }
@@ -104,13 +104,6 @@ def _require_both_kinds(labels: np.ndarray, part: np.ndarray) -> None:
             f"{labels.sum()} of {len(labels)} answers are right, which leaves too few of one kind to "
             "calibrate on. Check the accepted answers, or add easier or harder questions."
         )
-
-
-def _indices_by_source(rollouts: list[Rollout]) -> dict[str, list[int]]:
-    indices = defaultdict(list)
-    for index, rollout in enumerate(rollouts):
-        indices[rollout.ask.source.name].append(index)
-    return indices
 
 
 def _summary(rollouts: list[Rollout], labels: np.ndarray) -> DataSummary:

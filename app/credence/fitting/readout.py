@@ -5,32 +5,36 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from credence.engines.base import MAX_ROWS_PER_READ, Json
+from credence.fitting.experts import Linear, fit_experts, fit_gate
 from credence.fitting.metrics import auroc
-from credence.fitting.network import train_network
 from credence.fitting.probe import FOLDS, binned_targets, fit_probe
-from credence.fitting.rows import LOGIT_NOISE, choose_rows
-from credence.scoring.readout import Calibrator, Readout, readout_inputs
+from credence.fitting.rows import choose_rows
+from credence.scoring.readout import Calibrator, Expert, Readout, readout_inputs
 
-# Scaled down beside the token statistics, the state's many units are shrunk harder by one penalty.
+# Scaled down beside the statistics, the state's many units are shrunk harder by one penalty.
 _STATE_SCALE = 0.1
 # Binned targets are smooth but know only what the probe knows. An even mix with the labels beat either.
 _BINNED_SHARE = 0.5
+# Such targets are less noisy than labels, so they need only this much of the probe's penalty.
+_PENALTY_SHARE = 0.3
 
 
 @dataclass(frozen=True)
 class Examples:
+    """One row an answer."""
+
     states: np.ndarray
     statistics: np.ndarray
     labels: np.ndarray
     groups: np.ndarray
+    sources: np.ndarray
 
     def select(self, chosen: np.ndarray) -> Self:
-        return type(self)(
-            self.states[chosen], self.statistics[chosen], self.labels[chosen], self.groups[chosen]
-        )
+        return type(self)(**{name: column[chosen] for name, column in vars(self).items()})
 
     def inputs(self, embedding: np.ndarray, rows: list[int]) -> np.ndarray:
         """What the server would compute from a read of each state."""
@@ -39,44 +43,44 @@ class Examples:
 
 def fit_readout(examples: Examples, embedding: np.ndarray, candidates: np.ndarray) -> tuple[Readout, Json]:
     """An uncalibrated read-out, and what cross-validation found on the way."""
-    state_scale = _spread(examples.states) / _STATE_SCALE
-    features = np.hstack([examples.states / state_scale, examples.statistics / _spread(examples.statistics)])
-    probe = fit_probe(features - features.mean(axis=0), examples.labels, examples.groups)
-    direction = probe.weights[: len(state_scale)] / state_scale
-    chosen = choose_rows(
-        embedding[candidates], np.cov(examples.states.T), direction[:, None], MAX_ROWS_PER_READ
-    )
+    sources = np.unique(examples.sources)
+    membership = (examples.sources[:, None] == sources).astype(float)
+    state_scale, statistics_scale = _spread(examples.states) / _STATE_SCALE, _spread(examples.statistics)
+    features = np.hstack([examples.states / state_scale, examples.statistics / statistics_scale])
+    features -= features.mean(axis=0)
+    probe = fit_probe(features, membership, examples.labels, examples.groups)
+
+    # Rows that serve the experts' mean direction scored no worse than rows chosen for each expert.
+    direction = probe.experts.weights[: len(state_scale)] @ membership.mean(axis=0) / state_scale
+    chosen = choose_rows(embedding[candidates], np.cov(examples.states.T), direction, MAX_ROWS_PER_READ)
     rows = candidates[chosen].tolist()
 
     inputs = examples.inputs(embedding, rows).astype(np.float64)
     centre = inputs.mean(axis=0)
-    basis = _basis(embedding[rows] * state_scale, _spread(examples.statistics))
-    noise = readout_inputs(
-        LOGIT_NOISE * np.eye(len(rows)), np.zeros((len(rows), examples.statistics.shape[1]))
-    )
+    basis = _basis(embedding[rows] * state_scale, statistics_scale)
+    features = (inputs - centre) @ basis
     binned = binned_targets(probe.held_out_scores, examples.labels)
     targets = _BINNED_SHARE * binned + (1 - _BINNED_SHARE) * examples.labels
-    # The probe's penalty, as a weight on the mean loss. Smoother targets need less of it.
-    penalty = (1 - 0.7 * _BINNED_SHARE) / (2 * probe.inverse_penalty * len(inputs))
-    trained = train_network((inputs - centre) @ basis, targets, noise @ basis, penalty)
+    # A served question names no source, so the read-out has to guess it.
+    gate = fit_gate(features, examples.sources)
+    opinions = fit_experts(features, softmax(gate(features), axis=1), targets, _PENALTY_SHARE * probe.penalty)
 
-    # The change of basis is folded into the weights, so that serving has no step but the network.
-    weights = np.round(trained.first_layer @ basis.T, 5)
-    biases = np.round(trained.biases - weights @ centre, 5)
-    readout = Readout(
-        rows=rows,
-        calibrator=Calibrator(),
-        bias=biases[0],
-        weights=weights[0].tolist(),
-        hidden_biases=biases[1:].tolist(),
-        hidden_outputs=np.round(trained.hidden_outputs, 5).tolist(),
-        hidden_weights=weights[1:].tolist(),
-    )
-    return readout, {
-        "folds": FOLDS,
-        "inverse_penalty": probe.inverse_penalty,
-        "probe_auroc": round(auroc(examples.labels, probe.held_out_scores), 4),
-    }
+    def on_raw_inputs(layer: Linear, expert: int) -> tuple[list[float], float]:
+        weights = np.round(basis @ layer.weights[:, expert], 6)
+        return weights.tolist(), round(layer.biases[expert] - centre @ weights, 6)
+
+    experts = []
+    for index, source in enumerate(sources):
+        (weights, bias), (gate_weights, gate_bias) = (
+            on_raw_inputs(opinions, index),
+            on_raw_inputs(gate, index),
+        )
+        experts.append(
+            Expert(source=source, bias=bias, gate_bias=gate_bias, weights=weights, gate_weights=gate_weights)
+        )
+    probe_auroc = round(auroc(examples.labels, probe.held_out_scores), 4)
+    findings = {"folds": FOLDS, "penalty": probe.penalty, "probe_auroc": probe_auroc}
+    return Readout(rows=rows, calibrator=Calibrator(), experts=experts), findings
 
 
 def fit_calibrator(logits: np.ndarray, labels: np.ndarray) -> Calibrator:

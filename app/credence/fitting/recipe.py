@@ -51,6 +51,10 @@ class Ask:
     question: Question
     requests: list[Json]  # without `model`
 
+    @property
+    def messages(self) -> list[Json]:
+        return list(self.requests[0]["messages"])
+
 
 def load_recipe(path: Path) -> Recipe:
     return _load_toml(path, Recipe)

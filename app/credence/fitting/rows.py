@@ -3,27 +3,27 @@
 import numpy as np
 
 # The standard deviation of a bfloat16 logit's error, in nats.
-LOGIT_NOISE = 0.1
+_LOGIT_NOISE = 0.1
 
 
-def choose_rows(rows: np.ndarray, covariance: np.ndarray, directions: np.ndarray, count: int) -> list[int]:
-    """Indices of up to `count` rows, such that differences from the first nearly span `directions`.
+def choose_rows(rows: np.ndarray, covariance: np.ndarray, direction: np.ndarray, count: int) -> list[int]:
+    """Indices of up to `count` rows, such that differences from the first nearly span `direction`.
 
-    Simultaneous orthogonal matching pursuit (Tropp et al., 2006), in the metric of the states'
-    covariance, so that error counts only where real states vary. `directions` is [hidden size, k].
+    Orthogonal matching pursuit, in the metric of the states' covariance, so that error counts only
+    where real states vary. Unlike scikit-learn's, it passes over rows that would magnify noise.
     """
     variances, axes = np.linalg.eigh(covariance)
     whiten = (axes * np.sqrt(np.maximum(variances, 0))).astype(np.float32)
     atoms = (rows - rows[0]) @ whiten
-    residual = whiten.T @ directions.astype(np.float32)
-    correlations = atoms @ residual
-    energies = np.einsum("ij,ij->i", atoms, atoms)  # of each atom, outside the span so far
+    target = whiten.T @ direction.astype(np.float32)
+    correlations = atoms @ target  # of each atom, outside the span so far
+    energies = np.einsum("ij,ij->i", atoms, atoms)
     basis = np.empty((0, len(whiten)), dtype=np.float32)
     chosen = [0]
     while len(chosen) < count:
         # A row that adds no more than noise to those chosen would need a huge weight.
-        gains = np.where(energies > LOGIT_NOISE**2, (correlations**2).sum(axis=1), -1)
-        best = int(np.argmax(gains / (np.abs(energies) + LOGIT_NOISE**2)))
+        gains = np.where(energies > _LOGIT_NOISE**2, correlations**2, -1)
+        best = int(np.argmax(gains / (np.abs(energies) + _LOGIT_NOISE**2)))
         if gains[best] < 0:
             break
         chosen.append(best)
@@ -31,7 +31,7 @@ def choose_rows(rows: np.ndarray, covariance: np.ndarray, directions: np.ndarray
         axis /= np.linalg.norm(axis)
         basis = np.vstack([basis, axis])
         along = atoms @ axis
-        correlations -= np.outer(along, axis @ residual)
+        correlations -= along * (axis @ target)
         energies -= along**2
         energies[best] = 0
     return chosen

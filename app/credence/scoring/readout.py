@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from credence.engines.base import MAX_ROWS_PER_READ
 from credence.scoring import statistics
-from credence.scoring.transcript import Answer
 
 # No amount of held-out evidence that a fit sees can back certainty.
 _LOWEST, _HIGHEST = 0.001, 0.999
@@ -29,45 +28,49 @@ class Calibrator(_Finite):
         return np.asarray(np.clip(probabilities, _LOWEST, _HIGHEST))
 
 
-class Readout(_Finite):
-    """logit = weights·x + bias + hidden_outputs·relu(hidden_weights·x + hidden_biases).
+class Expert(_Finite):
+    """For one source of questions. `weights` on the rows are its <CNF> embedding."""
 
-    x is what `readout_inputs` gives. The linear part on the rows is GrACE's <CNF> embedding, stored as a
-    weighted sum of existing rows. The hidden units let each kind of question weigh things its own way.
-    """
+    source: str
+    bias: float
+    gate_bias: float
+    weights: list[float]
+    gate_weights: list[float]
+
+
+class Readout(_Finite):
+    """Each expert gives a logit that is linear in `readout_inputs`, and a softmax gate blends them."""
 
     rows: list[int] = Field(min_length=2, max_length=MAX_ROWS_PER_READ)
     calibrator: Calibrator
-    bias: float
-    weights: list[float]
-    hidden_biases: list[float]
-    hidden_outputs: list[float]
-    hidden_weights: list[list[float]]
+    experts: list[Expert] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _shapes_agree(self) -> Self:
-        widths = {len(self.weights), *map(len, self.hidden_weights)}
-        units = {len(self.hidden_weights), len(self.hidden_biases), len(self.hidden_outputs)}
-        if widths != {len(self.rows) - 1 + statistics.COUNT} or len(units) != 1:
+    def _sizes_agree(self) -> Self:
+        sizes = {len(weights) for e in self.experts for weights in (e.weights, e.gate_weights)}
+        if sizes != {len(self.rows) - 1 + statistics.COUNT}:
             raise ValueError("the sizes of its rows and weights disagree")
         return self
 
     @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        first_layer = np.array([self.weights, *self.hidden_weights]).T
-        return first_layer, np.array([self.bias, *self.hidden_biases]), np.array(self.hidden_outputs)
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        weights = [e.weights for e in self.experts] + [e.gate_weights for e in self.experts]
+        biases = [e.bias for e in self.experts] + [e.gate_bias for e in self.experts]
+        return np.array(weights).T, np.array(biases)
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """Before calibration, for one row of inputs or many."""
-        weights, biases, outputs = self._arrays
-        units = inputs @ weights + biases
-        return np.asarray(units[..., 0] + np.maximum(units[..., 1:], 0) @ outputs)
+        weights, biases = self._arrays
+        opinions, gate = np.split(inputs @ weights + biases, 2, axis=-1)
+        # By hand, since importing SciPy would slow the gateway's start.
+        shares = np.exp(gate - gate.max(axis=-1, keepdims=True))
+        return np.asarray((opinions * shares).sum(axis=-1) / shares.sum(axis=-1))
 
-    def score(self, read: list[float], answer: Answer) -> float:
-        logit = self.logits(readout_inputs(np.array(read), statistics.token_statistics(answer)))
+    def score(self, read: list[float], answer_statistics: np.ndarray) -> float:
+        logit = self.logits(readout_inputs(np.array(read), answer_statistics))
         return round(float(self.calibrator(logit)), 4)
 
 
-def readout_inputs(reads: np.ndarray, token_statistics: np.ndarray) -> np.ndarray:
+def readout_inputs(reads: np.ndarray, answer_statistics: np.ndarray) -> np.ndarray:
     """Differences from the first row cancel the softmax's normaliser, so logits serve as well as logprobs."""
-    return np.concatenate([reads[..., 1:] - reads[..., :1], token_statistics], axis=-1)
+    return np.concatenate([reads[..., 1:] - reads[..., :1], answer_statistics], axis=-1)

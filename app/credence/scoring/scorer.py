@@ -10,6 +10,7 @@ from credence.errors import CredenceError
 from credence.scoring.adapter import Adapter
 from credence.scoring.confidence import Confidence, Reason
 from credence.scoring.scope import is_text_only
+from credence.scoring.statistics import answer_statistics
 from credence.scoring.transcript import Answer
 
 logger = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class Scorer:
             # The engine's message may quote the prompt, so only the kind of failure is logged.
             logger.warning("A read failed (%s), so an answer has no score", type(error).__name__)
             return self._confidence(None, "read_failed")
-        score = readout.score(read, answer)
+        score = readout.score(read, answer_statistics(request["messages"], answer))
         if not self.adapter.scope.covers(request, answer):
             return self._confidence(score, "out_of_scope")
         return self._confidence(score, "truncated" if answer.truncated else None)

@@ -87,8 +87,9 @@ class EmbeddedEngine:
 
         def advance(choice: Choice, logits: torch.Tensor) -> int | None:
             part = choice.step(logits)
-            mailbox.put(part)
-            return None if part["finish_reason"] else int(part["token_ids"][0])
+            token = None if part["finish_reason"] else int(part["token_ids"][0])
+            mailbox.put(part)  # from here on, the event loop's thread may change it
+            return token
 
         decoder = self._tokenizer.backend_tokenizer
         choices = [

@@ -1,0 +1,63 @@
+"""Logistic regression with one expert for each source of questions, blended by a gate.
+
+What marks a wrong sum differs from what marks a wrong name, and so does the share of wrong answers.
+One linear probe for all sources is calibrated on their mix but on none of them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+from sklearn.linear_model import LogisticRegression
+
+# An expert's weights are a shared vector plus this much of its own, so small sources lean on the others.
+_OWN_SHARE = 0.5
+# Biases are all but free. The rest keeps one finite for a source whose answers are all wrong.
+_BIAS_PENALTY_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: np.ndarray  # [feature, expert]
+    biases: np.ndarray
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return np.asarray(features @ self.weights.astype(features.dtype) + self.biases)
+
+
+def fit_gate(features: np.ndarray, sources: np.ndarray) -> Linear:
+    """Logits of the source that each answer came from."""
+    count = len(np.unique(sources))
+    weights, biases = np.zeros((features.shape[1], count)), np.zeros(count)
+    if count > 1:
+        model = LogisticRegression(max_iter=2000, tol=1e-3).fit(features, sources)
+        # For two classes scikit-learn gives only the second's logit.
+        weights[:, -len(model.coef_) :] = model.coef_.T
+        biases[-len(model.coef_) :] = model.intercept_
+    return Linear(weights, biases)
+
+
+def fit_experts(features: np.ndarray, shares: np.ndarray, targets: np.ndarray, penalty: float) -> Linear:
+    """Minimise the summed cross-entropy against soft `targets`, plus a ridge `penalty`.
+
+    `shares` is the gate's output, [answer, expert]. The loss is convex, since the gate is fixed.
+    """
+    count = shares.shape[1]
+    mixing = np.vstack([np.ones(count), _OWN_SHARE * np.eye(count)])
+
+    def unpack(parameters: np.ndarray) -> Linear:
+        mixed = parameters.reshape(-1, count + 1) @ mixing
+        return Linear(mixed[:-1], mixed[-1])
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = (unpack(parameters)(features) * shares).sum(axis=1)
+        errors = (expit(logits) - targets)[:, None] * shares
+        gradient = np.vstack([features.T @ errors.astype(features.dtype), errors.sum(axis=0)]) @ mixing.T
+        shrunk = parameters.copy()
+        shrunk[-count - 1 :] *= _BIAS_PENALTY_SHARE
+        value = ((1 - targets) * logits - log_expit(logits)).sum() + penalty * (shrunk @ parameters) / 2
+        return float(value), gradient.ravel() + penalty * shrunk
+
+    start = np.zeros((features.shape[1] + 1) * (count + 1))
+    return unpack(minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x)
