@@ -12,6 +12,8 @@ from safetensors.numpy import save_file
 from scipy.special import expit
 
 from credence.errors import CredenceError, EngineError
+from credence.fitting.facts import fact_questions
+from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.probe import binned_targets
@@ -58,6 +60,19 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(tmp_path):
 def test_a_bad_row_is_named_by_file_and_line(tmp_path, row, cause):
     with pytest.raises(CredenceError, match=f"q.jsonl, line 2: .*{cause}"):
         load_questions(write_rows(tmp_path / "q.jsonl", [ROW, row]))
+
+
+def test_a_json_array_is_not_taken_for_json_lines(tmp_path):
+    (tmp_path / "q.json").write_text(json.dumps([ROW], indent=2))
+    with pytest.raises(CredenceError, match="line 1 is not one whole JSON object"):
+        load_questions(tmp_path / "q.json")
+
+
+def test_every_everyday_fact_is_asked_once_and_not_given_away():
+    questions = fact_questions()
+    assert len({question.identity for question in questions}) == len(questions)
+    assert [q.question for q in questions if not is_right(q, f"It is {q.answers[0]}.")] == []
+    assert not any(is_right(question, question.question) for question in questions)
 
 
 def test_each_shipped_adapter_was_made_by_its_recipe():

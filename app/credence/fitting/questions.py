@@ -95,7 +95,10 @@ def load_questions(path: Path) -> list[Question]:
             try:
                 questions.append(Question.model_validate_json(line))
             except ValidationError as error:
-                raise CredenceError.from_validation(error, f"{path}, line {number}") from None
+                where = f"{path}, line {number}"
+                if error.errors()[0]["type"] == "json_invalid":
+                    where += " is not one whole JSON object, as each line must be"
+                raise CredenceError.from_validation(error, where) from None
     if not questions:
         raise CredenceError(f"{path} holds no questions.")
     return questions

@@ -10,12 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.fitting.arithmetic import arithmetic_questions
+from credence.fitting.facts import fact_questions
 from credence.fitting.prompts import Styles, styled_chat
 from credence.fitting.questions import Question, load_questions, sample_questions
 from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.shipped import RECIPES
 
 GENERATED_ARITHMETIC = "generated:arithmetic"
+GENERATED_FACTS = "generated:facts"
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -23,7 +25,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 class Source(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    data: str  # a JSON Lines file, or GENERATED_ARITHMETIC
+    data: str  # a JSON Lines file, GENERATED_ARITHMETIC or GENERATED_FACTS
     questions: int | None = Field(None, gt=0)
     samples: int = Field(2, ge=0, le=64)  # beside one greedy answer
     max_tokens: int = Field(256, gt=0)
@@ -65,11 +67,7 @@ def plan_asks(sources: list[Source], data_dir: Path) -> list[Ask]:
     styles = _load_toml(RECIPES / "prompts.toml", Styles)
     asks = []
     for source in sources:
-        if source.data == GENERATED_ARITHMETIC:
-            questions = arithmetic_questions(source.questions or 1000)
-        else:
-            questions = sample_questions(load_questions(data_dir / source.data), source.questions)
-        for question in questions:
+        for question in _questions(source, data_dir):
             base = {"messages": styled_chat(question, styles), "max_tokens": source.max_tokens}
             requests = [base | {"temperature": 0.0}]
             if source.samples:
@@ -77,6 +75,13 @@ def plan_asks(sources: list[Source], data_dir: Path) -> list[Ask]:
                 requests.append(base | sampling | {"seed": question.seed})
             asks.append(Ask(source, question, requests))
     return asks
+
+
+def _questions(source: Source, data_dir: Path) -> list[Question]:
+    if source.data == GENERATED_ARITHMETIC:
+        return arithmetic_questions(source.questions or 1000)
+    found = fact_questions() if source.data == GENERATED_FACTS else load_questions(data_dir / source.data)
+    return sample_questions(found, source.questions)
 
 
 def _load_toml(path: Path, shape: type[_Model]) -> _Model:

@@ -1,0 +1,19 @@
+"""The everyday questions of models/facts.toml."""
+
+import random
+import re
+import tomllib
+
+from credence.fitting.questions import Question
+from credence.shipped import RECIPES
+
+
+def fact_questions() -> list[Question]:
+    """Each fact is asked once, so that none lands on two sides of a split."""
+    questions = []
+    for family in tomllib.loads((RECIPES / "facts.toml").read_text(encoding="utf-8"))["families"]:
+        for fact in re.split(r"; |\n", family["facts"].strip()):
+            subject, answers = fact.split("=")
+            wording = random.Random(subject).choice(family["wordings"])
+            questions.append(Question(question=wording.format(subject), answers=answers.split("|")))
+    return questions

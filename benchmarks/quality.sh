@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# The score's quality through the served API, on test questions: quality.sh DATA_DIR [options of `credence eval`].
+set -euo pipefail
+data=$1
+options=("${@:2}")
+
+measure() {  # file, questions, longest answer, system prompt, temperatures
+  local temperatures=()
+  for temperature in "${@:5}"; do temperatures+=(--temperature "$temperature"); done
+  credence eval --data "$data/$1.jsonl" --limit "$2" --max-tokens "$3" --system "$4" \
+    "${temperatures[@]}" "${options[@]}"
+}
+
+short="Answer in one sentence."
+measure triviaqa.dev 1500 64 "$short" 0
+measure triviaqa.dev 750 64 "$short" 0 1
+measure nq_open.dev 750 64 "$short" 0 1
+measure arc_easy.test 750 48 "" 0 1
+measure squad.dev 750 64 "$short" 0 1
+measure gsm8k.test 250 256 "" 0 1
+
+# A question set, and system prompts, that fitting never saw.
+measure sciq.test 750 64 "$short" 0 1
+measure triviaqa.dev 250 64 "You are a pub quiz teammate. Whisper your best guess, quickly." 0 1
+measure triviaqa.dev 250 64 "Context: you are embedded in a smartwatch with a tiny screen. Space is scarce." 0 1
+measure triviaqa.dev 250 64 "Act as a careful history professor. Offer a single precise statement." 0 1
