@@ -52,8 +52,8 @@ async def test_a_json_schema_passes_through(vllm):
 
 
 async def test_a_tool_call_passes_through(vllm):
-    tool = {"type": "function", "function": {"name": "look_up", "parameters": CITY}}
-    choice = await first_choice(vllm, BASE | {"tools": [tool], "tool_choice": tool})
+    tool = {"type": "function", "function": {"name": "look_up", "strict": True, "parameters": CITY}}
+    choice = await first_choice(vllm, BASE | {"tools": [tool], "tool_choice": tool, "max_tokens": 80})
     [call] = choice["message"]["tool_calls"]
     assert call["function"]["name"] == "look_up"
     assert json.loads(call["function"]["arguments"])["city"] in ("Paris", "Rome")
