@@ -21,7 +21,7 @@ def split_by_group(groups: np.ndarray) -> Split:
     # Hashed again because questions are sampled by their hash, which would sort the sources apart.
     _, rank = np.unique([digest(f"split {group}") for group in groups], return_inverse=True)
     count = rank.max() + 1
-    held_out_end = np.clip(300, 0.06 * count, 0.1 * count)
+    held_out_end = np.clip(300, 0.04 * count, 0.1 * count)
     calibration_end = held_out_end + np.clip(500, 0.12 * count, 0.25 * count)
     return Split(
         readout=np.flatnonzero(rank >= calibration_end),

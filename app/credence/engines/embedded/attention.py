@@ -133,7 +133,7 @@ def _distances(span: Span, union: np.ndarray) -> np.ndarray:
     length = len(span.slots)
     key_positions = np.full(len(union), length)  # other sequences' keys count as the future
     key_positions[np.searchsorted(union, span.slots)] = np.arange(length)
-    return np.arange(length - len(span.tokens), length)[:, None] - key_positions
+    return np.asarray(np.arange(length - len(span.tokens), length)[:, None] - key_positions)
 
 
 def _mask(distance: torch.Tensor, window: int | None, dtype: torch.dtype) -> torch.Tensor:
