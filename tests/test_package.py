@@ -33,5 +33,6 @@ async def test_an_installed_copy_serves_calibrated_scores(tmp_path, origin):
         serve_command(site / "bin/credence", "serve", "--model", MODEL, **away) as (_, url),
         HttpClient(url) as client,
     ):
-        reply = await client.call("chat/completions", {"messages": user("What is 2 + 2?"), "temperature": 0})
-    assert reply["choices"][0]["confidence"]["calibrated"]
+        request = {"messages": user("What is the capital of France?"), "temperature": 0}
+        reply = await client.call("chat/completions", request)
+    assert reply["choices"][0]["confidence"]["reason"] is None
