@@ -49,6 +49,13 @@ def test_short_answers(question, accepted, reply, right):
     assert is_right(Question(question=question, answers=[accepted]), reply) is right
 
 
+def test_an_alias_that_the_question_uses_is_no_answer():
+    question = Question(question="What is an alligator pear?", answers=["Avocado", "Alligator pear (fruit)"])
+    assert not is_right(question, "The alligator pear is also known as the alligator apple.")
+    assert is_right(question, "The alligator pear is the avocado.")
+    assert is_right(Question(question="Is Rome or Oslo warmer?", answers=["Roma", "Rome"]), "Rome.")
+
+
 @pytest.mark.parametrize(
     ("reply", "right"),
     [

@@ -42,7 +42,7 @@ def is_right(question: Question, reply: str) -> bool:
     if question.task == "math":
         value = final_number(reply, question.question)
         return value is not None and any(_same_number(value, parse_number(a)) for a in question.answers)
-    return not _REFUSAL.match(reply) and any(_gives(question, reply, a) for a in question.answers)
+    return not _REFUSAL.match(reply) and any(_gives(question, reply, a) for a in _accepted(question))
 
 
 def chosen_label(question: Question, reply: str) -> str | None:
@@ -92,8 +92,22 @@ def _same_number(value: float, expected: float | None) -> bool:
     return math.isclose(value, expected, rel_tol=1e-12, abs_tol=1e-9 if expected.is_integer() else 0.005)
 
 
+def _accepted(question: Question) -> list[str]:
+    """An alias is no answer where the question itself uses it: "Who was the Preston Plumber?"."""
+    asked = _words(question.question)
+    if question.context or "or" in asked:  # spans of a passage, or a question that offers its options
+        return question.answers
+    main, *aliases = question.answers
+    return [main, *(alias for alias in aliases if not set(_core(alias)) <= set(asked))]
+
+
+def _core(accepted: str) -> list[str]:
+    """Its words, without a remark in brackets."""
+    return _words(re.sub(r"\(.*?\)", " ", accepted)) or _words(accepted)
+
+
 def _gives(question: Question, reply: str, accepted: str) -> bool:
-    wanted = _words(re.sub(r"\(.*?\)", " ", accepted)) or _words(accepted)
+    wanted = _core(accepted)
     if reply.strip(" .\n").casefold() == accepted.casefold():
         return True
     if not wanted:
