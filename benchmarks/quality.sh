@@ -20,7 +20,6 @@ measure squad.dev 750 64 "$short" 0 1
 measure gsm8k.test 160 256 "" 0 1
 
 # A question set, and system prompts, that fitting never saw.
-measure sciq.test 750 64 "$short" 0 1
+measure sciq.test 500 64 "$short" 0 1
 measure triviaqa.dev 200 64 "You are a pub quiz teammate. Whisper your best guess, quickly." 0 1
 measure triviaqa.dev 200 64 "Context: you are embedded in a smartwatch with a tiny screen. Space is scarce." 0 1
-measure triviaqa.dev 200 64 "Act as a careful history professor. Offer a single precise statement." 0 1

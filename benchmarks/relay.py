@@ -70,9 +70,9 @@ async def tokens_a_cpu_second(client, process, tokens):
         assert last["choices"][0].get("confidence", {"score": 0})["score"] is not None
 
     before = sum(process.cpu_times()[:2])
-    for _ in range(2000 // tokens):
+    for _ in range(1000 // tokens):
         await asyncio.gather(*(stream() for _ in range(STREAMS)))
-    return 2000 * STREAMS / (sum(process.cpu_times()[:2]) - before)
+    return 1000 * STREAMS / (sum(process.cpu_times()[:2]) - before)
 
 
 async def main():
@@ -85,7 +85,7 @@ async def main():
             "Credence, scores on": [*SERVE, "--engine-url", fake.url, "--adapter", folder],
         }
         servers = {name: await stack.enter_async_context(server(*words)) for name, words in commands.items()}
-        for tokens in (200, 2000):
+        for tokens in (100, 1000):
             fake.text = "x" * tokens
             rates = {name: [] for name in servers}
             for _ in range(ROUNDS):

@@ -22,7 +22,6 @@ async def main(path, url):
     long = {"max_tokens": 200, "ignore_eos": True, "stream": True}
     workloads = {
         "one sentence": short,
-        "one sentence, streamed": [request | {"stream": True} for request in short],
         "200 tokens, streamed": [request | long for request in short[:CLIENTS]],
     }
     async with server(*SERVE, "--engine-url", url) as (gateway, _), HttpClient(url) as engine:

@@ -66,7 +66,7 @@ async def _verified(engine: Engine, model: ServedModel, adapter: Adapter) -> Sco
             f"The canaries of the adapter {adapter.id} fail on {model.name} (off by {drift:.2f}, limit "
             f"{TOLERANCE}): its weights, quantisation or chat template differ. {remedy}"
         )
-    logger.info("%s is scored by the adapter %s", model.name, adapter.id)
+    logger.info("%s is scored by the adapter %s (canaries off by %.2f)", model.name, adapter.id, drift)
     return Scorer(engine, model, adapter)
 
 
