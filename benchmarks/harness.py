@@ -10,12 +10,15 @@ from pathlib import Path
 
 import psutil
 
+from credence.commands.evaluate import open_examiner
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
 from credence.fitting.prompts import chat, question_text
 from credence.fitting.questions import load_questions, sample_questions
 from credence.fitting.workers import map_with_progress
+from credence.settings import EngineSettings, ServerSettings
 
+RUN_FILE = Path("runs/eval.sqlite")
 SERVE = [Path(sys.executable).with_name("credence"), "serve"]
 
 
@@ -35,6 +38,13 @@ async def server(*command):
     finally:
         process.terminate()
         process.wait()
+
+
+@asynccontextmanager
+async def examiner(engine_url=None):
+    """A client of the default model's server, which keeps its replies where `credence eval` does."""
+    async with open_examiner(ServerSettings(EngineSettings(url=engine_url), port=0), RUN_FILE) as opened:
+        yield opened
 
 
 async def _answers(client):

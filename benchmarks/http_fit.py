@@ -18,12 +18,13 @@ import torch
 from credence.engines.http_client import HttpClient
 from credence.engines.selection import open_embedded
 from credence.engines.vllm import VllmEngine
-from credence.fitting.assembly import graded_examples
+from credence.fitting.asks import plan_asks
+from credence.fitting.examples import Table
 from credence.fitting.metrics import auroc, bootstrap_interval
 from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.readout import fit_readout
-from credence.fitting.recipe import load_recipe, plan_asks
-from credence.fitting.rollouts import collect_rollouts
+from credence.fitting.recipe import load_recipe
+from credence.fitting.rollouts import Collector
 from credence.fitting.run_store import RunStore
 from credence.fitting.states import LocalStates, RecoveredStates
 
@@ -32,7 +33,9 @@ ANSWERS = 2000
 
 async def main(recipe_path, data_dir, run_file, url):
     recipe = load_recipe(Path(recipe_path))
-    asks = sorted(plan_asks(recipe.sources, Path(data_dir)), key=lambda ask: ask.question.group[::-1])
+    recipe.sources = [source for source in recipe.sources if not source.prefixes]
+    recipe.votes.questions = 0
+    asks = sorted(plan_asks(recipe, Path(data_dir)), key=lambda ask: ask.question.group[::-1])
     cut = int(np.searchsorted(np.cumsum([1 + ask.source.samples for ask in asks]), ANSWERS)) + 1
     seen = {ask.question.group for ask in asks[:cut]}
     embedding = load_output_embedding(recipe.model).rows
@@ -43,7 +46,9 @@ async def main(recipe_path, data_dir, run_file, url):
             local, http = LocalStates(embedded, embedding), RecoveredStates(vllm, recipe.model, embedding)
 
             async def examples(chosen, states):
-                return graded_examples(await collect_rollouts(chosen, vllm, model, states, store, 8))
+                return Table.of(
+                    "answer", await Collector(vllm, model, states, store).collect(chosen, 8)
+                ).examples
 
             exact, recovered = await examples(asks[:cut], local), await examples(asks[:cut], http)
             test = await examples([ask for ask in asks if ask.question.group not in seen], local)
@@ -51,7 +56,7 @@ async def main(recipe_path, data_dir, run_file, url):
 
     def test_logits(train, states):
         readout, _ = fit_readout(train, embedding, states.candidates)
-        return readout.logits(test.inputs(embedding, readout.rows))
+        return test.logits(embedding, readout)
 
     reference = test_logits(exact, local)
     print(f"Fitted on {len(exact.labels)} answers, tested on {len(test.labels)}")

@@ -10,6 +10,7 @@ from credence.engines.launcher import launched_vllm
 from credence.engines.selection import open_embedded
 from credence.engines.vllm import VllmEngine
 from credence.fitting.run_store import RunStore
+from credence.sampling.embedder import Embedder
 from fake_vllm import running_fake
 from support import MODEL, ROOT, serve
 
@@ -21,6 +22,11 @@ settings.load_profile("seeded")
 def embedded():
     with open_embedded(MODEL) as engine:
         yield engine
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    return Embedder()
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ A token is one character. Run as a program, it takes vLLM's --host and --port.
 import argparse
 import asyncio
 import json
+import math
 import random
 from contextlib import asynccontextmanager
 
@@ -14,17 +15,29 @@ from aiohttp.test_utils import TestServer
 
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm import VllmEngine
-from credence.scoring.adapter import load_adapter
+from credence.scoring.adapter import SegmentFit, load_adapter
 from credence.scoring.canaries import record_canaries, tokenizer_hash
+from credence.scoring.readout import Calibrator, Expert, Readout
+from credence.scoring.scope import Scope
+from credence.scoring.statistics import COUNTS
+from credence.settings import STRATEGIES
 from credence.shipped import ADAPTERS
 
 NAME = "fake"
 END_OF_TURN = 2
+SCRIPTED_ROWS = [7, 8]
 
 
 class FakeVllm:
     def __init__(self):
         self.text = "It is Paris."
+        self.texts = {}  # by seed, in place of `text`; None makes that request fail
+        self.continuation = "Then Rome.\n\nAnd so on, at length."
+        self.belief = lambda text: 0.5  # what the scripted adapter makes of a prompt and its answer
+        self.pause = 0
+        self.tokens_sent = 0
+        self.open_streams = 0
+        self.continuations = []
         self.reasoning = ""
         self.tokens_a_chunk = 1
         self.token_logprob = -0.25
@@ -63,6 +76,25 @@ class FakeVllm:
         self.reads.clear()
         return shipped.model_copy(update=identity | {"canaries": canaries})
 
+    async def scripted_adapter(self, **parts):
+        """Each of its scores is `belief` of the text that was read."""
+        readouts = {}
+        for purpose, count in COUNTS.items():
+            expert = Expert(
+                source="", bias=0, gate_bias=0, weights=[1] + [0] * count, gate_weights=[0] * (count + 1)
+            )
+            readouts[purpose] = Readout(rows=SCRIPTED_ROWS, calibrator=Calibrator(), experts=[expert])
+        segments = SegmentFit(
+            calibrators=dict.fromkeys(STRATEGIES, Calibrator()),
+            surprisal_threshold=0.1,
+            real_alpha=0.25,
+            branch_alpha=0.5,
+        )
+        canaries = await record_canaries(self.engine, NAME, SCRIPTED_ROWS)
+        scope = Scope(max_temperature=1, max_prompt_tokens=10**6, max_answer_tokens=10**6)
+        own = {"readouts": readouts, "segments": segments, "canaries": canaries, "scope": scope}
+        return (await self.adapter()).model_copy(update=own | parts)
+
     async def models(self, request):
         if not self.up:
             raise web.HTTPServiceUnavailable
@@ -76,6 +108,8 @@ class FakeVllm:
 
     async def completions(self, request):
         body = await request.json()
+        if body.get("return_token_ids"):
+            return await self.go_on(request, body)
         if body.get("stream"):
             return web.Response(body=b'data: {"choices": []}\n\ndata: [DONE]\n\n')
         if "logprob_token_ids" in body:
@@ -86,9 +120,12 @@ class FakeVllm:
             finally:
                 self.open_reads -= 1
             rng = random.Random(str([self.weights, body["prompt"]]))
-            found = self.spoil_read(
-                {f"token_id:{row}": rng.gauss(-15, 1) for row in body["logprob_token_ids"]}
-            )
+            logprobs = [rng.gauss(-15, 1) for _ in body["logprob_token_ids"]]
+            if body["logprob_token_ids"] == SCRIPTED_ROWS:
+                belief = self.belief("".join(map(chr, body["prompt"])))
+                logprobs = [-20, None if belief is None else -20 + math.log(belief / (1 - belief))]
+            names = (f"token_id:{row}" for row in body["logprob_token_ids"])
+            found = self.spoil_read(dict(zip(names, logprobs, strict=True)))
         else:
             found = {"a": -1, "b": -9999} if self.garbles_top_logprobs else {"a": -1, "b": -2, "c": -3}
         logprobs = {"top_logprobs": [found], "token_logprobs": [0.0 if self.processed_logprobs else -1.0]}
@@ -117,22 +154,49 @@ class FakeVllm:
         self.chats.append(body)
         head = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": NAME}
         ids = {"prompt_token_ids": self.prompt(body["messages"])}
+        whole = self.texts.get(body.get("seed"), self.text)
+        if whole is None:
+            raise web.HTTPInternalServerError
         if not body.get("stream"):
-            message = {"role": "assistant", "content": self.text, "reasoning": self.reasoning or None}
-            choice = self.piece("message", message, self.reasoning + self.text, last=True)
+            message = {"role": "assistant", "content": whole, "reasoning": self.reasoning or None}
+            choice = self.piece("message", message, self.reasoning + whole, last=True)
             return web.json_response(head | ids | {"object": "chat.completion", "choices": [choice]})
         opening = {"role": "assistant", "content": "", "reasoning": self.reasoning}
         chunks = [head | ids | {"choices": [self.piece("delta", opening, self.reasoning, last=False)]}]
-        for start in range(0, len(self.text), self.tokens_a_chunk):
-            text = self.text[start : start + self.tokens_a_chunk]
-            last = start + self.tokens_a_chunk >= len(self.text)
+        for start in range(0, len(whole), self.tokens_a_chunk):
+            text = whole[start : start + self.tokens_a_chunk]
+            last = start + self.tokens_a_chunk >= len(whole)
             chunks.append(head | {"choices": [self.piece("delta", {"content": text}, text, last)]})
+        return await self.send(request, chunks)
+
+    async def go_on(self, request, body):
+        self.continuations.append(body)
+        chunks = []
+        for token in [*self.continuation, ""]:
+            logprobs = {"tokens": [token], "token_logprobs": [self.token_logprob]}
+            choice = {
+                "index": 0,
+                "text": token,
+                "logprobs": logprobs,
+                "finish_reason": None if token else "stop",
+            }
+            chunks.append({"choices": [choice | {"token_ids": self.encode(token) or [END_OF_TURN]}]})
+        return await self.send(request, chunks)
+
+    async def send(self, request, chunks):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
-        for chunk in chunks:
-            await response.write(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode())
-            await asyncio.sleep(0)  # streams take turns, as they do in a batch
-        await response.write(self.last_event)
+        self.open_streams += 1
+        try:
+            await response.prepare(request)
+            for chunk in chunks:
+                await response.write(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode())
+                self.tokens_sent += len(chunk["choices"][0]["token_ids"])
+                await asyncio.sleep(self.pause)  # streams take turns, as they do in a batch
+            await response.write(self.last_event)
+        except ConnectionError:
+            pass  # the gateway has cancelled it
+        finally:
+            self.open_streams -= 1
         return response
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from credence.api.gateway import Gateway
 from credence.api.server import serving
+from credence.engines.http_client import HttpClient
+from credence.settings import ServerSettings
 
 ROOT = Path(__file__).parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,12 +21,30 @@ def user(text):
 
 
 @asynccontextmanager
-async def serve(engine, adapters=(), api_key=None):
+async def serve(engine, adapters=(), **settings):
     gateway = Gateway(engine, None, list(adapters))
     await gateway.refresh()
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        async with serving(gateway, listener, api_key) as server:
+        async with serving(gateway, listener, ServerSettings(**settings)) as server:
             yield server
+
+
+@asynccontextmanager
+async def scripted_api(fake, parts=None, **settings):
+    """A client of a server whose scores are what `fake.belief` says."""
+    adapter = await fake.scripted_adapter(**parts or {})
+    async with serve(fake.engine, [adapter], **settings) as server, HttpClient(server.url) as client:
+        fake.reads.clear()
+        yield client
+
+
+async def chunks_of(client, request, route="chat/completions"):
+    return [chunk async for chunk in client.stream(route, request)]
+
+
+def text_of(chunks, index=0):
+    parts = (part for chunk in chunks for part in chunk["choices"] if part["index"] == index)
+    return "".join(part["delta"].get("content") or "" for part in parts)
 
 
 async def eventually(condition, seconds=30):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from credence.api import app
+from credence.api import routes
 from support import serve, user
 
 
@@ -36,6 +36,14 @@ def body(**fields):
         (body(stream_options={"include_usage": True}), 400, "needs `stream`"),
         (body(confidence="yes"), 400, "`confidence`"),
         (body(confidence={"abstain_bellow": 0.5}), 400, "`confidence.abstain_bellow`"),
+        (body(confidence={"segments": "word"}), 400, "`confidence.segments"),
+        (body(confidence={"lookahead": {"width": 5}}), 400, "`confidence.lookahead.width`"),
+        (body(confidence={"lookahead": {"depth": 3}}), 400, "`confidence.lookahead.depth`"),
+        (body(confidence={"stop_below": 0.5, "segments": "none"}), 400, "act on segments"),
+        (body(confidence={"stop_below": 0.5}), 400, "needs an adapter"),
+        (body(confidence={"abstain_below": 0.5}), 400, "has no adapter"),
+        (body(confidence={"max_error": 0}), 400, "`confidence.max_error`"),
+        (body(confidence={"lookahead": {}}, n=52), 400, "is 260, and the limit is 256"),
         (body(model="gpt-4"), 404, "`gpt-4` does not exist"),
         (body(model="gpt-4", stream=True), 404, "This server has: fake"),
     ],
@@ -53,7 +61,7 @@ async def test_names_the_cause(http, fake, data, status, cause):
 
 
 async def test_a_body_over_the_limit(http, fake, monkeypatch):
-    monkeypatch.setattr(app, "MAX_BODY_BYTES", 100)
+    monkeypatch.setattr(routes, "MAX_BODY_BYTES", 100)
     async with serve(fake.engine) as server:
         response = await http.post(f"{server.url}/chat/completions", data=body(user="x" * 100))
     assert response.status == 413

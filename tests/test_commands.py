@@ -6,6 +6,7 @@ import re
 import pytest
 
 from credence.fitting.arithmetic import arithmetic_questions
+from credence.fitting.word_problems import word_problems
 from support import CREDENCE, MODEL, run, serve
 
 
@@ -42,8 +43,40 @@ async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
     assert (result["answers"], result["unscored"], len(result["baselines"])) == (80, 0, 6)
     assert result["auroc_interval"][0] > 0.5
 
+    status, _, errors = await run(
+        CREDENCE, "eval", *common, "--data", train, "--adapter", "adapter", cwd=tmp_path
+    )
+    assert status != 0
+    assert "fitted on every question of train.jsonl" in errors
+
     _, table, _ = await run(CREDENCE, *evaluate, cwd=tmp_path)
     assert re.search(rf"Credence .*{result['auroc']:.3f}", table)
+
+
+async def test_eval_measures_segments_and_sca(tmp_path):
+    sums = [q for q in word_problems(3000)[1500:] if len(q.question) < 70 and float(q.answers[0]) < 12][:6]
+    common = [
+        "eval",
+        "--model",
+        MODEL,
+        "--data",
+        write_questions(tmp_path / "q.jsonl", sums),
+        "--max-tokens",
+        40,
+    ]
+    steps = [*common, "--segments", "periodic", "--segments", "sentence", "--lookahead", 1]
+    status, output, errors = await run(CREDENCE, *steps, "--json", cwd=tmp_path)
+    assert status == 0, errors
+    periodic, sentence = json.loads(output)["results"][0]["segments"]
+    assert (periodic["strategy"], periodic["segments"]) == ("periodic", 2)
+    assert sentence["lookahead_tokens_a_token"] > 0
+    assert {"Credence", "with look-ahead", "running lowest token", "asking the model"} < set(
+        sentence["signals"]
+    )
+
+    status, output, errors = await run(CREDENCE, *common, "--sca", 2, "--max-tokens", 6, cwd=tmp_path)
+    assert status == 0, errors
+    assert re.search(r"mixed +│ 6 ", output)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,26 @@ async def test_a_read_gives_the_logprob_that_generation_saw_before_temperature(e
     assert read[1] == pytest.approx(answer.logprobs[-1], abs=1e-3)
 
 
+async def test_an_answer_goes_on_from_its_own_first_tokens(engine):
+    [whole] = await answers(engine, CAPITAL)
+    given = whole.prompt_ids + whole.token_ids[:3]
+    transcript = Transcript()
+    async for chunk in engine.stream(CAPITAL | SCORING_FIELDS, given):
+        transcript.feed(chunk["choices"][0])
+    rest = transcript.answer(given)
+    assert (rest.token_ids, rest.tokens, rest.truncated) == (whole.token_ids[3:], whole.tokens[3:], False)
+    assert "".join(whole.tokens[:3]) + rest.text == whole.text
+    assert rest.logprobs == pytest.approx(whole.logprobs[3:], abs=1e-3)
+
+
+async def test_a_choice_is_the_answer_to_a_seed_raised_by_its_index(engine):
+    both, [second] = (
+        await answers(engine, STORY | {"n": 2, "seed": 7}),
+        await answers(engine, STORY | {"seed": 8}),
+    )
+    assert both[1].text == second.text
+
+
 async def test_reads_agree_alone_and_in_a_batch(engine):
     rows = list(range(1000, 1128))
     prompts = [await engine.tokenize(MODEL, user(f"What is {n} times {n}?" * n)) for n in range(1, 5)]

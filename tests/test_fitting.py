@@ -2,28 +2,29 @@
 
 import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors.numpy import save_file
 from scipy.special import expit
 
 from credence.errors import CredenceError, EngineError
+from credence.fitting.asks import plan_asks
+from credence.fitting.examples import Examples
 from credence.fitting.facts import fact_questions
 from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.probe import binned_targets
 from credence.fitting.questions import load_questions
-from credence.fitting.readout import Examples, fit_calibrator, fit_readout
-from credence.fitting.recipe import GENERATED_ARITHMETIC, Source, load_recipe, plan_asks
-from credence.fitting.rollouts import collect_rollouts, require_same_model
+from credence.fitting.readout import fit_calibrator, fit_readout
+from credence.fitting.recipe import Recipe, Source, load_recipe
+from credence.fitting.rollouts import Collector, require_same_model
 from credence.fitting.rows import choose_rows
 from credence.fitting.run_store import RunStore
-from credence.fitting.splits import split_by_group
+from credence.fitting.splits import split_groups
 from credence.fitting.states import LocalStates, RecoveredStates, check_states
 from credence.scoring import statistics
 from credence.scoring.matching import shipped_adapters
@@ -79,17 +80,18 @@ def test_each_shipped_adapter_was_made_by_its_recipe():
     for adapter in shipped_adapters():
         recipe = load_recipe(RECIPES / f"{adapter.name}.toml")
         assert recipe.model == adapter.base_model
-        assert [(s.name, s.questions) for s in recipe.sources] == [
-            (d.source, d.questions) for d in adapter.data
-        ]
+        asked = Counter()
+        for source in recipe.sources:
+            asked[source.name] += source.questions
+        assert asked == {summary.source: summary.questions for summary in adapter.data}
+        assert adapter.fitting["continuation_tokens"] <= recipe.continuations.token_budget
 
 
-@given(st.lists(st.integers(0, 60), min_size=1, max_size=200))
-def test_a_split_keeps_each_question_on_one_side(groups):
-    groups = np.array(groups)
-    parts = list(vars(split_by_group(groups)).values())
-    assert sorted(np.concatenate(parts)) == list(range(len(groups)))
-    assert sum(len(set(groups[part])) for part in parts) == len(set(groups))
+def test_a_split_does_not_depend_on_order_or_repeats():
+    groups = [str(number) for number in range(1000)]
+    parts = split_groups(groups)
+    assert parts == split_groups(groups[::-1] * 2)
+    assert Counter(parts.values()) == {"readout": 600, "calibration": 250, "held_out": 150}
 
 
 def test_a_binned_target_is_the_accuracy_of_its_bin():
@@ -109,7 +111,7 @@ def test_a_readout_recovers_known_probabilities_that_differ_by_source_through_no
     sides = rng.choice([-1, 1], size=9000)
     units = rng.normal(size=(9000, 160))
     states = (units + 1 + sides[:, None] * rng.normal(size=160)).astype(np.float32)
-    numbers = rng.normal(size=(9000, statistics.COUNT)).astype(np.float32)
+    numbers = rng.normal(size=(9000, statistics.COUNTS["answer"])).astype(np.float32)
     # The first statistic counts for one source and against the other, which no linear model can follow.
     truth = expit(units @ rng.normal(size=160) / 8 + sides * numbers[:, 0] - 1)
     examples = Examples(states, numbers, rng.random(9000) < truth, np.arange(9000), sides.astype(str))
@@ -164,12 +166,14 @@ class FailingStates:
 
 
 async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_path, fake, store):
-    sums = Source(data=GENERATED_ARITHMETIC, questions=10, samples=0)
-    own = Source(data=write_rows(tmp_path / "own.jsonl", [ROW]).name, samples=0)
+    sums = Source(data="generated:arithmetic", questions=10, samples=0, prefixes=False)
+    own = Source(data=write_rows(tmp_path / "own.jsonl", [ROW]).name, samples=0, prefixes=False)
 
     async def collect(sources, states):
         [model] = await fake.engine.models()
-        return await collect_rollouts(plan_asks(sources, tmp_path), fake.engine, model, states, store, 1)
+        return await Collector(fake.engine, model, states, store).collect(
+            plan_asks(Recipe(sources=sources), tmp_path), 1
+        )
 
     with pytest.raises(EngineError):
         await collect([sums], FailingStates(4))
@@ -177,14 +181,14 @@ async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_
     first = await collect([sums], FailingStates(6))
     second = await collect([own, sums], FailingStates(1))
     assert len(fake.chats) == 11
-    assert [(r.answer, r.state.tolist()) for r in second[1:]] == [(r.answer, r.state.tolist()) for r in first]
+    assert [(r.answer, str(r.states)) for r in second[1:]] == [(r.answer, str(r.states)) for r in first]
 
 
 async def test_a_question_too_long_for_the_context_is_left_out(tmp_path, embedded, store, caplog):
     write_rows(tmp_path / "q.jsonl", [ROW, ROW | {"context": "word " * 9000}])
-    asks = plan_asks([Source(data="q.jsonl", samples=0, max_tokens=2)], tmp_path)
+    asks = plan_asks(Recipe(sources=[Source(data="q.jsonl", samples=0, max_tokens=2)]), tmp_path)
     [model] = await embedded.models()
-    [rollout] = await collect_rollouts(asks, embedded, model, FailingStates(1), store, 2)
+    [rollout] = await Collector(embedded, model, FailingStates(2), store).collect(asks, 2)
     assert rollout.ask.question.context is None
     assert "q.jsonl is left out" in caplog.text
 

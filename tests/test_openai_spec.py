@@ -35,13 +35,25 @@ def problems():
     return find
 
 
-@pytest.mark.parametrize("options", [{}, {"logprobs": True, "n": 2}, {"confidence": False}, {"stop": ["is"]}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"logprobs": True, "n": 2},
+        {"confidence": False},
+        {"stop": ["is"]},
+        {"confidence": {"abstain_below": 1}},
+        {"confidence": {"segments": "entropy", "stop_below": 1}, "max_tokens": 30},
+        {"max_samples": 2, "logprobs": True},
+    ],
+)
 async def test_completions_and_chunks(http, server, problems, options):
+    url = f"{server.url}/{'tts/early-stop' if 'max_samples' in options else 'chat/completions'}"
     body = {"model": MODEL, "messages": user("What is 2 + 2?"), "max_tokens": 10, "seed": 0} | options
-    async with http.post(f"{server.url}/chat/completions", json=body) as response:
+    async with http.post(url, json=body) as response:
         assert problems("CreateChatCompletionResponse", await response.json()) == []
     body |= {"stream": True, "stream_options": {"include_usage": True}}
-    async with http.post(f"{server.url}/chat/completions", json=body) as response:
+    async with http.post(url, json=body) as response:
         *events, done = (await response.text()).strip().split("\n\n")
     assert done == "data: [DONE]"
     assert len(events) > 2

@@ -100,6 +100,8 @@ def test_an_adapter_is_the_same_after_saving(tmp_path):
         (lambda content: content["canaries"].clear(), "damaged"),
         (lambda content: content["canaries"][0]["read"].pop(), "damaged"),
         (lambda content: content["readouts"]["answer"]["rows"].pop(), "damaged"),
+        (lambda content: content["readouts"]["prefix"]["rows"].pop(), "damaged"),
+        (lambda content: content["readouts"].pop("prefix"), "damaged"),
     ],
 )
 def test_a_damaged_adapter(tmp_path, damage, cause):

@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 from collections.abc import Coroutine
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,15 @@ import typer
 from typer import Argument, Option
 
 from credence.errors import CredenceError
-from credence.settings import DEFAULT_VLLM_COMMAND, EngineKind, EngineSettings, ServerSettings, StateMethod
+from credence.settings import (
+    DEFAULT_EMBEDDING_MODEL,
+    DEFAULT_VLLM_COMMAND,
+    STRATEGIES,
+    EngineKind,
+    EngineSettings,
+    ServerSettings,
+    StateMethod,
+)
 from credence.shipped import DEFAULT_MODEL
 
 app = typer.Typer(
@@ -21,6 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+StrategyName = Enum("StrategyName", {name: name for name in STRATEGIES})  # type: ignore[misc]
 
 Model = Annotated[
     str | None,
@@ -54,6 +65,10 @@ Adapters = Annotated[
 ApiKey = Annotated[
     str | None, Option(envvar="CREDENCE_API_KEY", metavar="KEY", help="The key that clients send.")
 ]
+EmbeddingModel = Annotated[
+    str,
+    Option(envvar="CREDENCE_EMBEDDING_MODEL", help="The sentence-transformers model that compares answers."),
+]
 Data = Annotated[list[Path] | None, Option(metavar="FILE", help="Questions, as JSON Lines. Repeatable.")]
 Limit = Annotated[int | None, Option(min=1, help="Use a fixed random sample of this many questions a file.")]
 MaxTokens = Annotated[int, Option(min=1, help="The longest answer.")]
@@ -75,12 +90,34 @@ def serve(
     host: Annotated[str, Option(envvar="CREDENCE_HOST")] = "127.0.0.1",
     port: Annotated[int, Option(envvar="CREDENCE_PORT", min=0, max=65535)] = 8000,
     api_key: ApiKey = None,
+    abstain_below: Annotated[
+        float | None,
+        Option(
+            envvar="CREDENCE_ABSTAIN_BELOW",
+            min=0,
+            max=1,
+            help="By default, withhold answers under this score.",
+        ),
+    ] = None,
+    max_error: Annotated[
+        float | None,
+        Option(
+            envvar="CREDENCE_MAX_ERROR",
+            min=0.001,
+            max=0.999,
+            help="By default, withhold answers so that at most this share of the rest is wrong.",
+        ),
+    ] = None,
+    embedding_model: EmbeddingModel = DEFAULT_EMBEDDING_MODEL,
 ) -> None:
     """Serve chat completions with a confidence on each."""
     from credence.commands.serve import serve
 
     engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command)
-    _run(serve(ServerSettings(engine_settings, tuple(adapter or ()), host, port, api_key)), if_stopped=None)
+    settings = ServerSettings(
+        engine_settings, tuple(adapter or ()), host, port, api_key, abstain_below, max_error, embedding_model
+    )
+    _run(serve(settings), if_stopped=None)
 
 
 @app.command()
@@ -114,6 +151,13 @@ def fit(
         int, Option(min=0, max=64, help="Sampled answers a question, beside the greedy one.")
     ] = 2,
     max_tokens: MaxTokens = 256,
+    explained: Annotated[bool, Option("--explained", help="Ask for worked or explained answers.")] = False,
+    token_budget: Annotated[
+        int | None, Option(min=0, help="The most tokens for continuations of prefixes. Default: 40000.")
+    ] = None,
+    vote_questions: Annotated[
+        int | None, Option(min=0, help="Questions that get 8 samples, to fit votes on. Default: 480.")
+    ] = None,
     recipe: Annotated[Path | None, Option(metavar="FILE", help="A training mix, as in models/.")] = None,
     data_dir: Annotated[Path, Option(metavar="DIR", help="Where the recipe's files are.")] = Path(),
     engine: Engine = None,
@@ -127,19 +171,26 @@ def fit(
     weights: Annotated[
         str | None, Option(help="The model's hub name or folder, if not where vLLM says it is.")
     ] = None,
+    embedding_model: EmbeddingModel = DEFAULT_EMBEDDING_MODEL,
     concurrency: Concurrency = 24,
     run_file: RunFile = None,
 ) -> None:
     """Fit an adapter, so that a model's scores are calibrated."""
     from credence.commands.fit import FitPlan, fit
-    from credence.fitting.recipe import Source
+    from credence.fitting.recipe import Recipe, Source, load_recipe
 
-    sources = [
-        Source(data=str(p.absolute()), questions=limit, samples=samples, max_tokens=max_tokens)
-        for p in data or ()
-    ]
-    plan = FitPlan(sources, recipe, data_dir, states, weights, concurrency, run_file, out)
-    _run(fit(_engine(model, engine, engine_url, engine_api_key, vllm_command), plan), _RESUMABLE)
+    async def planned() -> None:
+        mix = load_recipe(recipe) if recipe else Recipe()
+        each = {"questions": limit, "samples": samples, "max_tokens": max_tokens, "explained": explained}
+        mix.sources += [Source.model_validate(each | {"data": str(path.absolute())}) for path in data or ()]
+        if token_budget is not None:
+            mix.continuations.token_budget = token_budget
+        if vote_questions is not None:
+            mix.votes.questions = vote_questions
+        plan = FitPlan(mix, data_dir, states, weights, embedding_model, concurrency, run_file, out)
+        await fit(_engine(model, engine, engine_url, engine_api_key, vllm_command), plan)
+
+    _run(planned(), _RESUMABLE)
 
 
 @app.command("eval")
@@ -149,8 +200,24 @@ def evaluate(
     adapter: Adapters = None,
     limit: Limit = None,
     system: System = None,
-    temperature: Annotated[list[float] | None, Option(min=0, max=2, help="Default: 0. Repeatable.")] = None,
+    instruction: Annotated[str | None, Option(help="A line to put after each question.")] = None,
+    temperature: Annotated[
+        list[float] | None, Option(min=0, max=2, help="Default: 0, or 1 with --sca. Repeatable.")
+    ] = None,
     max_tokens: MaxTokens = 256,
+    segments: Annotated[
+        list[StrategyName] | None, Option(help="Also measure the scores of such segments. Repeatable.")
+    ] = None,
+    lookahead: Annotated[
+        int | None, Option(min=1, max=4, metavar="WIDTH", help="Measure segments with look-ahead too.")
+    ] = None,
+    ask_the_model: Annotated[
+        bool, Option(help="Compare segment scores with asking the model, at a turn a segment.")
+    ] = True,
+    sca: Annotated[
+        int | None,
+        Option(min=1, max=64, metavar="SAMPLES", help="Measure /v1/confidence/sca in place of chat."),
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
     engine: Engine = None,
     engine_url: EngineUrl = None,
@@ -165,7 +232,13 @@ def evaluate(
 
     engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command)
     settings = ServerSettings(engine_settings, tuple(adapter or ()), port=0)
-    plan = TrialPlan(model, system, sorted(set(temperature or [0.0])), max_tokens, concurrency)
+    if sca and (segments or lookahead):
+        raise typer.BadParameter("it cannot go with --segments or --lookahead", param_hint="--sca")
+    temperatures = sorted(set(temperature or [1.0 if sca else 0.0]))
+    strategies = list(dict.fromkeys(name.value for name in segments or ())) or ["paragraph"] * bool(lookahead)
+    plan = TrialPlan(
+        system, instruction, temperatures, max_tokens, strategies, lookahead, ask_the_model, sca, concurrency
+    )
     _run(evaluate(settings, data, limit, plan, run_file or Path("runs/eval.sqlite"), as_json), _RESUMABLE)
 
 

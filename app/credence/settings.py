@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 EngineKind = Literal["embedded", "vllm"]
 StateMethod = Literal["local", "http"]
+Strategy = Literal["paragraph", "sentence", "periodic", "entropy"]
+STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
 DEFAULT_VLLM_COMMAND = "vllm serve {model}"
+DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,6 @@ class ServerSettings:
     host: str = "127.0.0.1"
     port: int = 8000
     api_key: str | None = field(default=None, repr=False)
+    abstain_below: float | None = None
+    max_error: float | None = None
+    embedding_model: str = DEFAULT_EMBEDDING_MODEL

@@ -9,9 +9,9 @@ import orjson
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from credence.api.chat import Emit
 from credence.engines.base import Json
 from credence.errors import CredenceError
+from credence.sampling.choices import Emit
 
 logger = logging.getLogger(__name__)
 

@@ -1,14 +1,20 @@
-"""What a chat request may hold. Fields that are not named here go to the engine unchecked."""
+"""What a request may hold. Fields that are not named here go to the engine unchecked."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pydantic_core
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from credence.engines.base import Json
 from credence.errors import RequestError
+from credence.scoring.options import ConfidenceOptions
 
 MAX_CHOICES = 128  # as at OpenAI
+MAX_SAMPLES = 64
+# For a request that multiplies its work: of choices times samples times look-ahead branches, and of
+# that times the token limit.
+MAX_SEQUENCES = 256
+MAX_TOKENS = 2**22
 
 
 class _Open(BaseModel):
@@ -28,15 +34,6 @@ class Message(_Open):
 
 class StreamOptions(_Open):
     include_usage: bool | None = None
-
-
-class ConfidenceOptions(BaseModel):
-    """Unknown fields are refused: ignoring a threshold would let through what it was meant to hold."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    method: Literal["cnf"] = "cnf"
-    segments: Literal["none"] = "none"
 
 
 _Stop = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -85,13 +82,94 @@ class ChatRequest(_Open):
             raise ValueError("`stream_options` needs `stream` to be true")
         return self
 
+    @property
+    def wants_usage(self) -> bool:
+        return bool(self.stream_options and self.stream_options.include_usage)
+
+    @property
+    def samples_a_choice(self) -> int:
+        return 1
+
+    def require_bounded_work(self, context_length: int) -> None:
+        lookahead = self.confidence.lookahead if self.confidence else None
+        a_choice = self.samples_a_choice * (1 + (lookahead.branches if lookahead else 0))
+        sequences = (self.n or 1) * a_choice
+        if sequences > MAX_SEQUENCES:
+            raise RequestError(
+                f"`n` times `max_samples` times one more than the branches of `lookahead` is {sequences}, "
+                f"and the limit is {MAX_SEQUENCES}."
+            )
+        if (
+            a_choice > 1
+            and sequences * (self.max_completion_tokens or self.max_tokens or context_length) > MAX_TOKENS
+        ):
+            raise RequestError(
+                f"{sequences} sequences could take more than the limit of {MAX_TOKENS:,} tokens. "
+                f"Set `max_tokens` to {MAX_TOKENS // sequences:,} or less.",
+                param="max_tokens",
+            )
+
     def for_engine(self, model: str) -> Json:
-        """Clients send our `confidence` back inside earlier messages, and the engine must not see it."""
-        ours: Any = {"confidence": True, "messages": {"__all__": {"confidence"}}}
+        """Clients send our fields back inside earlier messages, and the engine must not see them."""
+        ours: Any = dict.fromkeys(type(self).model_fields.keys() - ChatRequest.model_fields.keys(), True)
+        ours |= {"confidence": True, "stream": True, "messages": {"__all__": {"confidence", "tts"}}}
         return self.model_dump(exclude_unset=True, exclude=ours) | {"model": model}
 
 
-def parse_chat_request(body: bytes) -> ChatRequest:
+class _SamplingRequest(ChatRequest):
+    max_samples: int = Field(8, ge=1, le=MAX_SAMPLES)
+
+    @model_validator(mode="after")
+    def _is_scored(self) -> Self:
+        if self.confidence is None:
+            raise ValueError("this route weighs samples by their scores, so `confidence` cannot be false")
+        if misplaced := {"threshold", "tau", "wave_size"} & (self.model_extra or {}).keys():
+            raise ValueError(f"`{misplaced.pop()}` belongs to another route")
+        return self
+
+    @property
+    def samples_a_choice(self) -> int:
+        return self.max_samples
+
+    @property
+    def sample_options(self) -> ConfidenceOptions:
+        """Most samples are thrown away, so their segments are read only on request."""
+        options = self.confidence or ConfidenceOptions()
+        wanted = "segments" in options.model_fields_set or options.stop_below or options.lookahead
+        return options if wanted else options.model_copy(update={"segments": "none"})
+
+
+class VoteRequest(_SamplingRequest):
+    wave_size: int | None = Field(None, ge=1, le=MAX_SAMPLES, description="Samples in flight at once.")
+
+
+class EarlyStopRequest(VoteRequest):
+    threshold: float | None = Field(None, ge=0, le=1, description="Stop at the first score above this.")
+
+
+class ScaRequest(_SamplingRequest):
+    max_samples: int = Field(10, ge=1, le=MAX_SAMPLES)
+    tau: float = Field(0.0, ge=0, le=1, description="Clusters with less mass are left out of the sum.")
+    stream: Literal[False] | None = None
+    n: Literal[1] | None = None
+
+
+class ScoreRequest(ChatRequest):
+    stream: Literal[False] | None = None
+
+    @model_validator(mode="after")
+    def _ends_with_a_question(self) -> Self:
+        if self.messages[-1].role == "assistant":
+            raise ValueError("`messages` must end with a question; a supplied answer cannot be scored")
+        if self.confidence is None or self.confidence.model_fields_set - {"method", "segments"}:
+            raise ValueError("this route generates nothing, so it takes no `confidence` options")
+        return self
+
+
+_Body = TypeVar("_Body", bound=ChatRequest)
+
+
+def parse_request(body: bytes, shape: type[_Body]) -> _Body:
     try:
         # This parser also refuses lone surrogates, and nesting deeper than 200.
         content = pydantic_core.from_json(body, allow_inf_nan=False)
@@ -100,6 +178,6 @@ def parse_chat_request(body: bytes) -> ChatRequest:
     if not isinstance(content, dict):
         raise RequestError("The request body must be a JSON object.")
     try:
-        return ChatRequest.model_validate(content)
+        return shape.model_validate(content)
     except ValidationError as error:
         raise RequestError.from_validation(error, "Invalid request") from None

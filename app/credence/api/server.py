@@ -11,9 +11,14 @@ from yarl import URL
 
 from credence.api.app import create_app
 from credence.api.gateway import Gateway
+from credence.api.service import Service
 from credence.engines.selection import open_engine
 from credence.errors import CredenceError
+from credence.sampling.abstention import Procedure, least_score
+from credence.sampling.embedder import Embedder
 from credence.scoring.adapter import load_adapter
+from credence.scoring.options import ConfidenceOptions
+from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.settings import ServerSettings
 
 _DRAIN_SECONDS = 20
@@ -33,16 +38,20 @@ async def running_server(settings: ServerSettings) -> AsyncIterator[RunningServe
         async with open_engine(settings.engine) as engine:
             gateway = Gateway(engine, settings.engine.model, adapters)
             await gateway.refresh()
-            async with serving(gateway, listener, settings.api_key) as server:
+            async with serving(gateway, listener, settings) as server:
                 yield server
 
 
 @asynccontextmanager
 async def serving(
-    gateway: Gateway, listener: socket.socket, api_key: str | None = None
+    gateway: Gateway, listener: socket.socket, settings: ServerSettings
 ) -> AsyncIterator[RunningServer]:
+    defaults = ConfidenceOptions(abstain_below=settings.abstain_below, max_error=settings.max_error)
+    for scorer in gateway.scorers.values():
+        await least_score(scorer, defaults, Procedure(DEFAULT_TEMPERATURE))  # or every request would fail
+    service = Service(gateway, Embedder(settings.embedding_model), defaults)
     config = uvicorn.Config(
-        create_app(gateway, api_key),
+        create_app(service, settings.api_key),
         log_config=None,
         log_level="warning",
         lifespan="off",

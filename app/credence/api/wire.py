@@ -1,13 +1,18 @@
 """Making an engine's reply what the client asked for, in the shape of OpenAI's specification."""
 
+from credence.api.schemas import ChatRequest
 from credence.engines.base import Json
+from credence.engines.chunks import as_delta, chunk_like
+from credence.sampling.choices import Emit
+from credence.scoring.scorer import Scorer
 from credence.scoring.transcript import SCORING_FIELDS
 
 
 class Wire:
     """Scoring asks the engine for more than the client did. This adds that, and takes it out again."""
 
-    def __init__(self, request: Json, scored: bool) -> None:
+    def __init__(self, chat: ChatRequest, scorer: Scorer) -> None:
+        request, scored = chat.for_engine(scorer.model.name), chat.confidence is not None
         # vLLM's `include_reasoning: false` would withhold the token ids too, so we do the hiding.
         self._hide_reasoning = scored and request.get("include_reasoning") is False
         self._show_logprobs = bool(request.get("logprobs")) and not self._hide_reasoning
@@ -21,8 +26,8 @@ class Wire:
             choice["message"] = {"content": None, "refusal": None} | _without_nulls(choice["message"])
         return self._reply(_without_nulls(reply), "message")
 
-    def chunk(self, chunk: Json) -> Json:
-        return self._reply(chunk, "delta")
+    def sender(self, emit: Emit) -> Emit:
+        return lambda chunk: emit(self._reply(chunk, "delta"))
 
     def _reply(self, reply: Json, body: str) -> Json:
         if not self._show_ids:
@@ -38,6 +43,23 @@ class Wire:
                 choice[body].pop("reasoning", None)
                 choice[body].pop("reasoning_content", None)
         return reply
+
+
+async def emit_completion(completion: Json, with_usage: bool, emit: Emit, opened: bool = False) -> None:
+    """Stream a completion that had to be decided first. `opened`: each choice has had its first chunk."""
+    for choice in completion["choices"]:
+        body, index = as_delta(choice), {"index": choice["index"]}
+        role = {"role": body["delta"].pop("role", "assistant")}
+        if not opened:
+            ids = {"prompt_token_ids": completion.get("prompt_token_ids")}
+            await emit(chunk_like(completion, index | {"delta": role}) | ids)
+        ours = {name: body.pop(name) for name in ("confidence", "tts") if name in body}
+        ending = {name: body.pop(name) for name in ("finish_reason", "stop_reason") if name in body}
+        await emit(chunk_like(completion, body))
+        summary = {"tts": ours["tts"]} if "tts" in ours else {}
+        await emit(chunk_like(completion, index | ending | ours | {"delta": dict(ours)}) | summary)
+    if with_usage:
+        await emit(chunk_like(completion) | {"usage": completion["usage"]})
 
 
 def _without_nulls(value: Json) -> Json:

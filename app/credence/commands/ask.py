@@ -43,7 +43,7 @@ async def ask(
         async for chunk in client.stream("chat/completions", request):
             for choice in chunk["choices"]:
                 print(_CONTROL_CHARACTERS.sub("", choice["delta"].get("content") or ""), end="", flush=True)
-                if choice.get("confidence"):
+                if choice["finish_reason"]:
                     print(f"\n\n{_described(choice['confidence'])}")
 
 

@@ -12,12 +12,15 @@ import numpy as np
 from credence.engines.base import Engine, LocalModel
 from credence.engines.selection import open_embedded, open_engine
 from credence.errors import CredenceError
-from credence.fitting.assembly import assemble_adapter, require_enough_questions
+from credence.fitting.asks import plan_asks
+from credence.fitting.assembly import Harvest, assemble_adapter, require_enough_questions
 from credence.fitting.card import model_card
-from credence.fitting.recipe import Source, load_recipe, plan_asks
-from credence.fitting.rollouts import collect_rollouts, require_same_model
+from credence.fitting.recipe import Recipe
+from credence.fitting.rollouts import Collector, require_same_model
 from credence.fitting.run_store import RunStore
 from credence.fitting.states import LocalStates, RecoveredStates, StateSource, check_states
+from credence.fitting.tree import grow_trees
+from credence.sampling.embedder import Embedder
 from credence.scoring.adapter import save_adapter
 from credence.scoring.matching import served_models
 from credence.settings import EngineSettings, StateMethod
@@ -27,25 +30,24 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FitPlan:
-    sources: list[Source]  # beside the recipe's
-    recipe: Path | None
+    recipe: Recipe
     data_dir: Path
     states: StateMethod | None
     weights: str | None
+    embedding_model: str
     concurrency: int
     run_file: Path | None
     out: Path
 
 
 async def fit(settings: EngineSettings, plan: FitPlan) -> None:
-    recipe = load_recipe(plan.recipe) if plan.recipe else None
-    sources = (recipe.sources if recipe else []) + plan.sources
-    if not sources:
+    recipe = plan.recipe
+    if not recipe.sources:
         raise CredenceError("Give the questions to fit on, with --data or --recipe.")
-    asks = plan_asks(sources, plan.data_dir)
+    asks = plan_asks(recipe, plan.data_dir)
     require_enough_questions(asks)
     _prepare_folder(plan.out)
-    settings = replace(settings, model=settings.model or (recipe.model if recipe else None))
+    settings = replace(settings, model=settings.model or recipe.model)
 
     from credence.fitting.output_embedding import load_output_embedding  # slow, so after the checks
 
@@ -62,9 +64,12 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         store = stack.enter_context(closing(RunStore(run_file)))
         await require_same_model(engine, model.name, store)
         logger.info("Answers are kept in %s, so this command can resume", run_file)
-        rollouts = await collect_rollouts(asks, engine, model, states, store, plan.concurrency)
-        name = recipe.name if recipe and recipe.model in (model.name, model.root) else slug
-        adapter = await assemble_adapter(name, engine, model, embedding, states, rollouts)
+        collector, embedder = Collector(engine, model, states, store), Embedder(plan.embedding_model)
+        rollouts = await collector.collect(asks, plan.concurrency)
+        trees = await grow_trees(rollouts, collector, embedder, recipe.continuations)
+        harvest = Harvest(model.name, rollouts, trees, collector.surprisal_threshold)
+        name = recipe.name if recipe.name and recipe.model in (model.name, model.root) else slug
+        adapter = await assemble_adapter(name, engine, embedding, states, embedder, harvest)
     save_adapter(adapter, plan.out)
     card = model_card(adapter)
     (plan.out / "README.md").write_text(card, encoding="utf-8")

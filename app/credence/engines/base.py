@@ -22,6 +22,11 @@ def is_logprob(value: object) -> bool:
     return isinstance(value, int | float) and -9999 < value < 1e-3
 
 
+def message_text(message: Json) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(str(part.get("text", "")) for part in content)
+
+
 @dataclass(frozen=True)
 class ServedModel:
     name: str  # what clients put in `model`
@@ -44,8 +49,12 @@ class Engine(Protocol):
     async def complete(self, request: Json) -> Json:
         """Answer a chat request with a `chat.completion`."""
 
-    def stream(self, request: Json) -> AsyncGenerator[Json, None]:
-        """Answer a chat request with `chat.completion.chunk`s. A refusal precedes the first."""
+    def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
+        """Answer a chat request with `chat.completion.chunk`s. A refusal precedes the first.
+
+        `after` holds the ids of a prompt and part of an answer. The model then goes on from those, and
+        the request holds `max_tokens` and sampling options, but no tools or response format.
+        """
 
     async def read(
         self,

@@ -33,10 +33,14 @@ class VllmEngine:
     async def complete(self, request: Json) -> Json:
         return _checked(await self._client.call("chat/completions", self._prepared(request)))
 
-    async def stream(self, request: Json) -> AsyncGenerator[Json, None]:
-        async with aclosing(self._client.stream("chat/completions", self._prepared(request))) as chunks:
+    async def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
+        route, body = "chat/completions", self._prepared(request)
+        if after:
+            route, body = "completions", body | {"prompt": after, "logprobs": 0}
+            del body["messages"]
+        async with aclosing(self._client.stream(route, body)) as chunks:
             async for chunk in chunks:
-                yield _checked(chunk)
+                yield _checked(_as_chat_chunk(chunk) if after else chunk)
 
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
@@ -114,6 +118,16 @@ def _read_request(model: str, token_ids: Sequence[int], rows: Sequence[int]) -> 
         "logprob_token_ids": rows,
         "return_tokens_as_token_ids": True,
     }
+
+
+def _as_chat_chunk(chunk: Json) -> Json:
+    with _expecting("a completion"):
+        for choice in chunk["choices"]:
+            logprobs = choice.get("logprobs") or {"tokens": [], "token_logprobs": []}
+            pairs = zip(logprobs["tokens"], logprobs["token_logprobs"], strict=True)
+            choice["logprobs"] = {"content": [{"token": token, "logprob": value} for token, value in pairs]}
+            choice["delta"] = {"content": choice.pop("text")}
+    return chunk
 
 
 def _checked(reply: Json) -> Json:

@@ -1,9 +1,9 @@
-"""Generated sums and word problems, so that fitting sees questions that a model mostly gets right."""
+"""Generated sums, bare or in a sentence, so that fitting sees questions that a model mostly gets right."""
 
 import random
 from collections.abc import Iterator
 
-from credence.fitting.questions import Question
+from credence.fitting.questions import Question, first_distinct
 
 _NAMES = "Ana Ben Chloe Dev Elif Femi Greta Hugo Ines Jun Kofi Lena Mateo Noor Omar Priya".split()
 _THINGS = "apples books coins stamps marbles pencils cards eggs shells stickers tickets plums".split()
@@ -44,12 +44,7 @@ _STORIES = {
 
 def arithmetic_questions(count: int) -> list[Question]:
     """Distinct problems in a fixed order. A larger count only adds to them."""
-    unique: dict[str, Question] = {}
-    problems = _problems(random.Random(0))
-    while len(unique) < count:
-        problem = next(problems)
-        unique[problem.question] = problem
-    return list(unique.values())
+    return first_distinct(_problems(random.Random(0)), count)
 
 
 def _problems(rng: random.Random) -> Iterator[Question]:

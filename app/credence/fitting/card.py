@@ -29,6 +29,9 @@ def model_card(adapter: Adapter) -> str:
             f"Split by question, {fitting['readout_answers']:,} fitted the read-out, "
             f"{fitting['calibration_answers']:,} calibrated it and "
             f"{fitting['held_out_answers']:,} were held out.",
+            "The rest were drawn for votes and SCA.",
+            f"{fitting['continued_prefixes']:,} prefixes were continued, "
+            f"with {fitting['continuation_tokens']:,} tokens.",
             "",
             "| Source | Questions | Answers | Right | Credit |",
             "|---|--:|--:|--:|---|",
@@ -43,6 +46,11 @@ def model_card(adapter: Adapter) -> str:
             "|---|--:|---|--:|--:|--:|",
             *held_out * (len(held_out) > 1),
             _row("all", adapter.held_out["all"]),
+            *(
+                _row(label, {"answers": part["examples"], "gain": None} | part)
+                for key, label in (("prefix", "all, unfinished"), ("question", "all, before the first token"))
+                if (part := adapter.held_out.get(key))
+            ),
             "",
         ]
     )

@@ -7,6 +7,7 @@ One linear probe for all sources is calibrated on their mix but on none of them.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 from sklearn.linear_model import LogisticRegression
@@ -15,6 +16,8 @@ from sklearn.linear_model import LogisticRegression
 _OWN_SHARE = 0.5
 # Biases are all but free. The rest keeps one finite for a source whose answers are all wrong.
 _BIAS_PENALTY_SHARE = 0.01
+_TYPICAL_CURVATURE = 0.15  # p(1 - p)
+_COVARIANCE_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,28 @@ def fit_experts(features: np.ndarray, shares: np.ndarray, targets: np.ndarray, p
     count = shares.shape[1]
     mixing = np.vstack([np.ones(count), _OWN_SHARE * np.eye(count)])
 
-    def unpack(parameters: np.ndarray) -> Linear:
-        mixed = parameters.reshape(-1, count + 1) @ mixing
-        return Linear(mixed[:-1], mixed[-1])
+    # The loss's curvature spans six orders of magnitude. In these coordinates it is nearly even, and
+    # L-BFGS needs tens of steps in place of hundreds.
+    sample = features[:: max(len(features) // _COVARIANCE_ROWS, 1)]
+    variances, axes = np.linalg.eigh((sample.T @ sample).astype(np.float64) / len(sample))
+    exposure = _TYPICAL_CURVATURE * np.square(shares @ mixing.T).sum(axis=0)
+    scales = (np.outer(np.append(np.maximum(variances, 0), 1), exposure) + penalty) ** -0.5
+    axes = block_diag(axes, 1)
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = (unpack(parameters)(features) * shares).sum(axis=1)
+    def unpack(coordinates: np.ndarray) -> tuple[np.ndarray, Linear]:
+        parameters = axes @ (coordinates.reshape(scales.shape) * scales)
+        mixed = parameters @ mixing
+        return parameters, Linear(mixed[:-1], mixed[-1])
+
+    def loss(coordinates: np.ndarray) -> tuple[float, np.ndarray]:
+        parameters, experts = unpack(coordinates)
+        logits = (experts(features) * shares).sum(axis=1)
         errors = (expit(logits) - targets)[:, None] * shares
-        gradient = np.vstack([features.T @ errors.astype(features.dtype), errors.sum(axis=0)]) @ mixing.T
+        gradient = np.vstack([(errors.astype(features.dtype).T @ features).T, errors.sum(axis=0)]) @ mixing.T
         shrunk = parameters.copy()
-        shrunk[-count - 1 :] *= _BIAS_PENALTY_SHARE
-        value = ((1 - targets) * logits - log_expit(logits)).sum() + penalty * (shrunk @ parameters) / 2
-        return float(value), gradient.ravel() + penalty * shrunk
+        shrunk[-1] *= _BIAS_PENALTY_SHARE
+        value = ((1 - targets) * logits - log_expit(logits)).sum() + penalty * (shrunk * parameters).sum() / 2
+        return float(value), (axes.T @ (gradient + penalty * shrunk) * scales).ravel()
 
-    start = np.zeros((features.shape[1] + 1) * (count + 1))
-    return unpack(minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x)
+    found = minimize(loss, np.zeros(scales.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-5})
+    return unpack(found.x)[1]

@@ -15,27 +15,28 @@ def figures(
     """A figure that does not exist, such as AUROC where every answer is wrong, is None."""
     best = baselines[max(baselines, key=lambda name: auroc(labels, baselines[name]))]
 
-    def measure(values: np.ndarray) -> Json:
-        interval = bootstrap_interval(lambda rows: auroc(labels[rows], values[rows]), groups)
-        return {
-            "auroc": _rounded(auroc(labels, values)),
-            "auroc_interval": [_rounded(end) for end in interval],
-            "ece": _rounded(ece(labels, values)),
-            "brier": _rounded(brier(labels, values)),
-            "brier_skill": _rounded(brier_skill(labels, values)),
-        }
-
     def gain(rows: np.ndarray) -> float:
         return auroc(labels[rows], scores[rows]) - auroc(labels[rows], best[rows])
 
     return {
         "answers": len(labels),
-        "accuracy": _rounded(labels.mean()),
-        "mean_score": _rounded(scores.mean()),
-        **measure(scores),
-        "gain": _rounded(gain(np.arange(len(labels)))),
-        "gain_interval": [_rounded(end) for end in bootstrap_interval(gain, groups)],
-        "baselines": {name: measure(values) for name, values in baselines.items()},
+        "accuracy": rounded(labels.mean()),
+        "mean_score": rounded(scores.mean()),
+        **measure(labels, scores, groups),
+        "gain": rounded(gain(np.arange(len(labels)))),
+        "gain_interval": [rounded(end) for end in bootstrap_interval(gain, groups)],
+        "baselines": {name: measure(labels, values, groups) for name, values in baselines.items()},
+    }
+
+
+def measure(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Json:
+    interval = bootstrap_interval(lambda rows: auroc(labels[rows], scores[rows]), groups)
+    return {
+        "auroc": rounded(auroc(labels, scores)),
+        "auroc_interval": [rounded(end) for end in interval],
+        "ece": rounded(ece(labels, scores)),
+        "brier": rounded(brier(labels, scores)),
+        "brier_skill": rounded(brier_skill(labels, scores)),
     }
 
 
@@ -45,5 +46,5 @@ def shown(value: float | None, interval: Sequence[float | None] = ()) -> str:
     return f"{value:.3f}" + (f" ({shown(interval[0])} to {shown(interval[1])})" if interval else "")
 
 
-def _rounded(value: float) -> float | None:
+def rounded(value: float) -> float | None:
     return None if math.isnan(value) else round(float(value), 4)

@@ -11,7 +11,7 @@ from credence.fitting.experts import Linear, fit_experts
 from credence.fitting.metrics import score_bins
 
 FOLDS = 5
-_PENALTIES = (100.0, 30.0, 10.0, 3.0, 1.0)
+_PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,17 @@ from credence.engines.base import Json
 from credence.fitting.questions import Question
 
 
-class Styles(BaseModel):
+class Wording(BaseModel):
     """Each list is drawn from evenly, so a repeated entry weighs more. See models/prompts.toml."""
 
     model_config = ConfigDict(extra="forbid")
 
     system: list[str]
     wrappers: dict[str, list[str]]
+
+
+class Styles(Wording):
+    explained: Wording
     option_formats: list[str]
     passage_formats: list[str]
     multi_turn_share: float
@@ -39,16 +43,17 @@ def chat(system: str | None, *turns: str) -> list[Json]:
     ]
 
 
-def styled_chat(question: Question, styles: Styles) -> list[Json]:
+def styled_chat(question: Question, styles: Styles, explained: bool = False) -> list[Json]:
     """The style depends on the question alone."""
+    wording = styles.explained if explained else styles
     rng = random.Random(question.identity)
     # Questions on one passage open alike, so that they share the engine's cache.
     opening = random.Random(question.context) if question.context else rng
-    system = opening.choice(styles.system)
+    system = opening.choice(wording.system)
     passage_format = opening.choice(styles.passage_formats)
     history: tuple[str, ...] = ()
     if opening.random() < styles.multi_turn_share:
         history = tuple(opening.choice(styles.histories))
-    wrapper = rng.choice(styles.wrappers["passage" if question.context else question.task])
+    wrapper = rng.choice(wording.wrappers["passage" if question.context else question.task])
     text = question_text(question, rng.choice(styles.option_formats), passage_format)
     return chat(system, *history, wrapper.format(question=text))

@@ -1,7 +1,7 @@
 """Questions with known answers, and the JSON Lines files that hold them."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from credence.errors import CredenceError
-from credence.fitting.numbers import parse_number
+from credence.sampling.numbers import parse_number
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -40,6 +40,8 @@ class Question(_Row):
     task: Literal["short", "choice", "math"] = "short"
     choices: list[Option] = []
     context: str | None = None
+    answer_sets: list[list[Text]] = []  # where different answers are right: the names of each
+    domain: str | None = None
 
     @field_validator("answers", mode="before")
     @classmethod
@@ -74,6 +76,11 @@ class Question(_Row):
         return digest(self.context or self.question)
 
     @property
+    def fingerprint(self) -> str:
+        """What an adapter keeps of a question, so that `eval` can leave it out."""
+        return self.identity[-10:]
+
+    @property
     def seed(self) -> int:
         return int(self.identity[-7:], 16)
 
@@ -104,9 +111,17 @@ def load_questions(path: Path) -> list[Question]:
     return questions
 
 
-def sample_questions(questions: Iterable[Question], limit: int | None) -> list[Question]:
-    """A fixed random sample without repeats. A larger limit only adds to it."""
+def first_distinct(endless: Iterator[Question], count: int) -> list[Question]:
+    unique: dict[str, Question] = {}
+    while len(unique) < count:
+        question = next(endless)
+        unique[question.question] = question
+    return list(unique.values())
+
+
+def sample_questions(questions: Iterable[Question], limit: int | None, skip: int = 0) -> list[Question]:
+    """A fixed random sample without repeats, after the first `skip`. A larger limit only adds to it."""
     unique = {question.identity: question for question in questions}
-    chosen = [unique[identity] for identity in sorted(unique)[:limit]]
+    chosen = [unique[identity] for identity in sorted(unique)[skip:][:limit]]
     # Questions on one passage go together, so that the engine computes the passage once.
     return sorted(chosen, key=lambda question: digest(question.context or ""))

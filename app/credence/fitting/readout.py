@@ -1,19 +1,17 @@
 """From hidden states and labels to a read-out that needs only 128 logprobs."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from credence.engines.base import MAX_ROWS_PER_READ, Json
+from credence.fitting.examples import Examples
 from credence.fitting.experts import Linear, fit_experts, fit_gate
 from credence.fitting.metrics import auroc
 from credence.fitting.probe import FOLDS, binned_targets, fit_probe
 from credence.fitting.rows import choose_rows
-from credence.scoring.readout import Calibrator, Expert, Readout, readout_inputs
+from credence.scoring.readout import Calibrator, Expert, Readout
 
 # Scaled down beside the statistics, the state's many units are shrunk harder by one penalty.
 _STATE_SCALE = 0.1
@@ -21,24 +19,12 @@ _STATE_SCALE = 0.1
 _BINNED_SHARE = 0.5
 # Such targets are less noisy than labels, so they need only this much of the probe's penalty.
 _PENALTY_SHARE = 0.3
+# Of right answers and of wrong ones, for anything to be fitted on them.
+_FEWEST_OF_EACH = 10
 
 
-@dataclass(frozen=True)
-class Examples:
-    """One row an answer."""
-
-    states: np.ndarray
-    statistics: np.ndarray
-    labels: np.ndarray
-    groups: np.ndarray
-    sources: np.ndarray
-
-    def select(self, chosen: np.ndarray) -> Self:
-        return type(self)(**{name: column[chosen] for name, column in vars(self).items()})
-
-    def inputs(self, embedding: np.ndarray, rows: list[int]) -> np.ndarray:
-        """What the server would compute from a read of each state."""
-        return readout_inputs(self.states @ embedding[rows].T, self.statistics)
+def has_both_kinds(labels: np.ndarray) -> bool:
+    return min(int(labels.sum()), int((~labels.astype(bool)).sum())) >= _FEWEST_OF_EACH
 
 
 def fit_readout(examples: Examples, embedding: np.ndarray, candidates: np.ndarray) -> tuple[Readout, Json]:

@@ -1,90 +1,70 @@
 """A recipe says which questions a fit asks, how, and how often."""
 
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.fitting.arithmetic import arithmetic_questions
-from credence.fitting.facts import fact_questions
-from credence.fitting.prompts import Styles, styled_chat
-from credence.fitting.questions import Question, load_questions, sample_questions
 from credence.scoring.scope import DEFAULT_TEMPERATURE
-from credence.shipped import RECIPES
-
-GENERATED_ARITHMETIC = "generated:arithmetic"
-GENERATED_FACTS = "generated:facts"
 
 _Model = TypeVar("_Model", bound=BaseModel)
+_Temperatures = Annotated[list[Annotated[float, Field(gt=0, le=2)]], Field(min_length=1)]
 
 
-class Source(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    data: str  # a JSON Lines file, GENERATED_ARITHMETIC or GENERATED_FACTS
+
+class Source(_Strict):
+    data: str  # a JSON Lines file, or `generated:` and a name
     questions: int | None = Field(None, gt=0)
+    skip: int = Field(0, ge=0)  # so that two sources can take different questions from one file
     samples: int = Field(2, ge=0, le=64)  # beside one greedy answer
+    temperatures: _Temperatures = [DEFAULT_TEMPERATURE]  # a question's samples all take one of these
     max_tokens: int = Field(256, gt=0)
+    explained: bool = False  # ask for worked or explained answers
+    prefixes: bool = True  # also learn from the bare question and from parts of answers
+    several_answers: bool = False  # many different answers are right; such a source fits SCA alone
     credit: str = ""
 
     @property
     def name(self) -> str:
         """Without its folder, which has no place in an adapter that is passed on."""
-        return Path(self.data).name
+        return Path(self.data).name + " (explained)" * self.explained
 
 
-class Recipe(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Continuations(_Strict):
+    """FineCE's tree. Its authors use 30 samples and 3 clusters; more questions are worth more than that."""
 
-    model: str
-    name: str
-    sources: list[Source]
+    token_budget: int = Field(40_000, ge=0)
+    samples: int = Field(4, ge=2, le=64)
+    clusters: int = Field(2, ge=1)
+    depth: int = Field(2, ge=1)
 
 
-@dataclass(frozen=True)
-class Ask:
-    """One question in one style, with the requests that draw its answers."""
+class Votes(_Strict):
+    """Questions that the read-out never saw get more samples, to fit voting on and to bound its error."""
 
-    source: Source
-    question: Question
-    requests: list[Json]  # without `model`
+    questions: int = Field(480, ge=0)
+    samples: int = Field(8, ge=2, le=64)
+    temperatures: _Temperatures = [DEFAULT_TEMPERATURE, DEFAULT_TEMPERATURE, 0.6]
 
-    @property
-    def messages(self) -> list[Json]:
-        return list(self.requests[0]["messages"])
+
+class Recipe(_Strict):
+    model: str | None = None
+    name: str | None = None
+    continuations: Continuations = Continuations()
+    votes: Votes = Votes()
+    sources: list[Source] = []
 
 
 def load_recipe(path: Path) -> Recipe:
-    return _load_toml(path, Recipe)
+    return load_toml(path, Recipe)
 
 
-def plan_asks(sources: list[Source], data_dir: Path) -> list[Ask]:
-    """No ask depends on another source, so adding a source regenerates nothing."""
-    styles = _load_toml(RECIPES / "prompts.toml", Styles)
-    asks = []
-    for source in sources:
-        for question in _questions(source, data_dir):
-            base = {"messages": styled_chat(question, styles), "max_tokens": source.max_tokens}
-            requests = [base | {"temperature": 0.0}]
-            if source.samples:
-                sampling = {"temperature": DEFAULT_TEMPERATURE, "n": source.samples}
-                requests.append(base | sampling | {"seed": question.seed})
-            asks.append(Ask(source, question, requests))
-    return asks
-
-
-def _questions(source: Source, data_dir: Path) -> list[Question]:
-    if source.data == GENERATED_ARITHMETIC:
-        return arithmetic_questions(source.questions or 1000)
-    found = fact_questions() if source.data == GENERATED_FACTS else load_questions(data_dir / source.data)
-    return sample_questions(found, source.questions)
-
-
-def _load_toml(path: Path, shape: type[_Model]) -> _Model:
+def load_toml(path: Path, shape: type[_Model]) -> _Model:
     try:
         return shape.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:

@@ -1,25 +1,42 @@
-"""Drawing answers and the hidden state after each, or taking both from an earlier run."""
+"""Drawing answers and the hidden states along each, or taking both from an earlier run."""
 
-from dataclasses import asdict, dataclass
+import random
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
 
 import numpy as np
 
+from credence.concurrency import together
 from credence.engines.base import MAX_ROWS_PER_READ, Engine, Json, ServedModel
 from credence.errors import CredenceError, EngineError, RequestError
-from credence.fitting.recipe import Ask
+from credence.fitting.asks import Ask
 from credence.fitting.run_store import RunStore
 from credence.fitting.states import StateSource
-from credence.fitting.workers import map_with_progress, skip_if_too_long, together
+from credence.fitting.workers import map_with_progress, skip_if_too_long
 from credence.scoring.canaries import TOLERANCE, Canary, canary_drift, record_canaries
-from credence.scoring.transcript import SCORING_FIELDS, Answer, answers_in
+from credence.scoring.positions import positions_in
+from credence.scoring.transcript import SCORING_FIELDS, Answer, Position, Transcript, answers_in
+from credence.settings import STRATEGIES, Strategy
+
+# The `entropy` strategy cuts at this share of the tokens of greedy answers, taken from so many questions.
+_SURPRISING_SHARE, _PILOT_QUESTIONS = 0.05, 100
+# Neighbouring prefixes teach much the same, so the read-out sees this share of those inside a paragraph.
+_PREFIX_SHARE = 0.4
+
+Role = Literal["usual", "vote", "continuation"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rollout:
     ask: Ask
     temperature: float
+    role: Role
     answer: Answer
-    state: np.ndarray
+    origin: int  # how many of its tokens were given, and not drawn
+    prefixes: dict[Position, list[Strategy]]  # that it labels, each with the strategies that read there
+    states: dict[int, np.ndarray]  # by the number of the answer's tokens before each
 
 
 async def require_same_model(engine: Engine, model: str, store: RunStore) -> None:
@@ -36,50 +53,112 @@ async def require_same_model(engine: Engine, model: str, store: RunStore) -> Non
         )
 
 
-async def collect_rollouts(
-    asks: list[Ask],
-    engine: Engine,
-    model: ServedModel,
-    states: StateSource,
-    store: RunStore,
-    concurrency: int,
-) -> list[Rollout]:
-    async def draw(ask: Ask, request: Json) -> list[Rollout]:
-        try:
-            answers = await _answers(request | {"model": model.name}, engine, store)
-        except RequestError as error:
-            skip_if_too_long(error, ask.source.name)
-            return []
-        answers = [answer.readable_in(model.context_length) for answer in answers]
-        # States are taken at once, while the engine still has the answers in its cache.
-        found = await together(_state(model.name, answer, states, store) for answer in answers)
-        return [Rollout(ask, request["temperature"], *pair) for pair in zip(answers, found, strict=True)]
+class Collector:
+    def __init__(self, engine: Engine, model: ServedModel, states: StateSource, store: RunStore) -> None:
+        self._engine = engine
+        self.model = model
+        self._states = states
+        self._store = store
+        self.surprisal_threshold = 0.0  # set by `collect`
 
-    async def draw_all(ask: Ask) -> list[list[Rollout]]:
-        return await together(draw(ask, request) for request in ask.requests)
+    async def collect(self, asks: list[Ask], concurrency: int) -> list[Rollout]:
+        async def greedy_logprobs(ask: Ask) -> list[float]:
+            return [logprob for a in await self._answers(ask, ask.requests[0]) for logprob in a.logprobs]
 
-    drawn = await map_with_progress(draw_all, asks, concurrency, "Answering")
-    # The server gives an empty answer no score, so there is nothing to learn from one.
-    return [rollout for groups in drawn for group in groups for rollout in group if rollout.answer.token_ids]
+        async def draw(ask: Ask, request: Json) -> list[Rollout]:
+            role: Role = "vote" if request is ask.vote else "usual"
+            # States are taken at once, while the engine still has the answers in its cache.
+            answers = await self._answers(ask, request)
+            return await together(self._rollout(ask, request["temperature"], role, a, 0) for a in answers)
+
+        async def draw_all(ask: Ask) -> list[list[Rollout]]:
+            return await together(draw(ask, request) for request in ask.requests)
+
+        pilot = sorted((ask for ask in asks if ask.source.prefixes), key=lambda ask: ask.question.seed)
+        if pilot:
+            found = await map_with_progress(
+                greedy_logprobs, pilot[:_PILOT_QUESTIONS], concurrency, "Piloting"
+            )
+            self.surprisal_threshold = round(
+                -float(np.quantile(np.concatenate([*found, [0]]), _SURPRISING_SHARE)), 2
+            )
+        drawn = await map_with_progress(draw_all, asks, concurrency, "Answering")
+        return [rollout for groups in drawn for group in groups for rollout in group]
+
+    async def continuation(self, parent: Rollout, position: Position, seed: int) -> Rollout:
+        """Another way on from a prefix of `parent`, as a whole answer."""
+        prefix = parent.answer.up_to(position)
+        token_ids = prefix.prompt_ids + prefix.token_ids
+        room = self.room_after(parent, position)
+        request = parent.ask.request(
+            model=self.model.name, temperature=parent.temperature, seed=seed, max_tokens=room
+        )
+        stored = self._store.get_json(["continuation", request, token_ids])
+        if stored is None:
+            transcript = Transcript()
+            async with aclosing(self._engine.stream(request | SCORING_FIELDS, token_ids)) as chunks:
+                async for chunk in chunks:
+                    for choice in chunk["choices"]:
+                        transcript.feed(choice)
+            [stored] = _usable([transcript.answer(token_ids) if transcript.finish_reason else None])
+            self._store.put_json(["continuation", request, token_ids], stored)
+        answer = prefix.followed_by(Answer(**stored))
+        return await self._rollout(parent.ask, parent.temperature, "continuation", answer, position.tokens)
+
+    def room_after(self, rollout: Rollout, position: Position) -> int:
+        in_context = self.model.context_length - 1 - len(rollout.answer.prompt_ids)
+        return min(rollout.ask.source.max_tokens, in_context) - position.tokens
+
+    async def _answers(self, ask: Ask, request: Json) -> list[Answer]:
+        request = request | {"model": self.model.name}
+        stored = self._store.get_json(["answers", request])
+        if stored is None:
+            try:
+                stored = {
+                    "answers": _usable(answers_in(await self._engine.complete(request | SCORING_FIELDS)))
+                }
+            except RequestError as error:
+                skip_if_too_long(error, ask.source.name)
+                return []
+            self._store.put_json(["answers", request], stored)
+        answers = (Answer(**fields).readable_in(self.model.context_length) for fields in stored["answers"])
+        # The server gives an empty answer no score, so there is nothing to learn from one.
+        return [answer for answer in answers if answer.token_ids]
+
+    async def _rollout(
+        self, ask: Ask, temperature: float, role: Role, answer: Answer, origin: int
+    ) -> Rollout:
+        rollout = Rollout(ask, temperature, role, answer, origin, {}, {})
+        counts = [len(answer.token_ids)]
+        if ask.source.prefixes:
+            rollout = replace(rollout, prefixes=self._prefixes(rollout))
+            counts += [0, *(position.tokens for position in rollout.prefixes)]
+        counts = sorted(set(counts))
+        states = await together(self._state(answer.prompt_ids + answer.token_ids[:count]) for count in counts)
+        return replace(rollout, states=dict(zip(counts, states, strict=True)))
+
+    def _prefixes(self, rollout: Rollout) -> dict[Position, list[Strategy]]:
+        """An answer says nothing of the prefixes before its origin: it was not drawn from those."""
+        found: dict[Position, list[Strategy]] = {}
+        for strategy in STRATEGIES:
+            for position in positions_in(rollout.answer, strategy, self.surprisal_threshold):
+                # The choice must not depend on later text, or it would shift the share of right answers.
+                draw = random.Random(rollout.ask.question.seed + position.tokens).random()
+                wanted = strategy == "paragraph" or rollout.ask.part != "readout" or draw < _PREFIX_SHARE
+                if wanted and position.tokens >= rollout.origin:
+                    found.setdefault(position, []).append(strategy)
+        return found
+
+    async def _state(self, token_ids: list[int]) -> np.ndarray:
+        origin = ["state", self._states.name, self.model.name, token_ids]
+        state = self._store.get_vector(origin)
+        if state is None:
+            state = await self._states.state(token_ids)
+            self._store.put_vector(origin, state)
+        return state
 
 
-async def _answers(request: Json, engine: Engine, store: RunStore) -> list[Answer]:
-    stored = store.get_json(["answers", request])
-    if stored is not None:
-        return [Answer(**fields) for fields in stored["answers"]]
-    completion = await engine.complete(request | SCORING_FIELDS)
-    answers = [answer for answer in answers_in(completion) if answer is not None]
-    if not answers:
+def _usable(answers: Sequence[Answer | None]) -> list[Json]:
+    if not any(answers):
         raise EngineError("The engine answered without token ids or finite logprobs, which fitting needs.")
-    store.put_json(["answers", request], {"answers": [asdict(answer) for answer in answers]})
-    return answers
-
-
-async def _state(model: str, answer: Answer, states: StateSource, store: RunStore) -> np.ndarray:
-    token_ids = answer.prompt_ids + answer.token_ids
-    origin = ["state", states.name, model, token_ids]
-    state = store.get_vector(origin)
-    if state is None:
-        state = await states.state(token_ids)
-        store.put_vector(origin, state)
-    return state
+    return [asdict(answer) for answer in answers if answer]

@@ -1,30 +1,23 @@
-"""Splitting answers by question, so that no question is on two sides."""
+"""Splitting by question, so that no question is on two sides."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 
 from credence.fitting.questions import digest
 
-
-@dataclass(frozen=True)
-class Split:
-    """Row indices."""
-
-    readout: np.ndarray
-    calibration: np.ndarray
-    held_out: np.ndarray
+Part = Literal["readout", "calibration", "held_out"]
 
 
-def split_by_group(groups: np.ndarray) -> Split:
+def split_groups(groups: Iterable[str]) -> dict[str, Part]:
     """Calibrating and measuring need hundreds of questions, so a small set gives them a larger share."""
     # Hashed again because questions are sampled by their hash, which would sort the sources apart.
-    _, rank = np.unique([digest(f"split {group}") for group in groups], return_inverse=True)
-    count = rank.max() + 1
-    held_out_end = np.clip(300, 0.04 * count, 0.1 * count)
+    ranked = sorted(set(groups), key=lambda group: digest(f"split {group}"))
+    count = len(ranked)
+    held_out_end = np.clip(300, 0.06 * count, 0.15 * count)
     calibration_end = held_out_end + np.clip(500, 0.12 * count, 0.25 * count)
-    return Split(
-        readout=np.flatnonzero(rank >= calibration_end),
-        calibration=np.flatnonzero((rank >= held_out_end) & (rank < calibration_end)),
-        held_out=np.flatnonzero(rank < held_out_end),
-    )
+    return {
+        group: "held_out" if rank < held_out_end else "calibration" if rank < calibration_end else "readout"
+        for rank, group in enumerate(ranked)
+    }

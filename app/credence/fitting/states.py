@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from credence.concurrency import together
 from credence.engines.base import MAX_ROWS_PER_READ, Engine, LocalModel
 from credence.errors import CredenceError
-from credence.fitting.workers import together
 from credence.scoring.canaries import TOLERANCE
 
 # A cap on the rows that the read-out is chosen from. More gain nothing and cost memory.

@@ -1,28 +1,18 @@
 """Running many engine calls, a few at a time, under a progress bar."""
 
-import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from tqdm import tqdm
 
+from credence.concurrency import together
 from credence.errors import RequestError
 
 logger = logging.getLogger(__name__)
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
-
-async def together(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
-    """Like `asyncio.gather`, but the first failure cancels the rest."""
-    tasks = [asyncio.ensure_future(call) for call in calls]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 def skip_if_too_long(error: RequestError, source: str) -> None:

@@ -4,14 +4,16 @@ import hashlib
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from credence.errors import CredenceError
 from credence.scoring.canaries import Canary
-from credence.scoring.readout import Readout
+from credence.scoring.readout import Calibrator, Finite, Logistic, Readout
 from credence.scoring.scope import Scope
+from credence.scoring.statistics import COUNTS, Purpose
+from credence.settings import STRATEGIES, Strategy
 
 FILE_NAME = "adapter.json"
 FORMAT_VERSION = 1
@@ -25,6 +27,65 @@ class DataSummary(BaseModel):
     accuracy: float
 
 
+class SegmentFit(Finite):
+    calibrators: dict[Strategy, Calibrator] = Field(min_length=len(STRATEGIES))
+    surprisal_threshold: float  # where the `entropy` strategy cuts
+    # The weight of a segment's own score beside later ones: along the real text, and sampled branches.
+    real_alpha: float = Field(ge=0, le=1)
+    branch_alpha: float = Field(ge=0, le=1)
+
+
+class SampleScope(Finite):
+    """How much agreement says depends on how the samples were drawn."""
+
+    max_samples: int
+    min_temperature: float
+    max_temperature: float
+
+    def covers(self, samples: int, temperature: float) -> bool:
+        return samples <= self.max_samples and self.min_temperature <= temperature <= self.max_temperature
+
+
+class VoteFit(Finite):
+    scope: SampleScope
+    right: Logistic  # that a cluster's answer is right
+    hope: Logistic  # that the leading answer is wrong and the next sample will be right
+    least_hope: float  # under this, the default rule draws no more
+
+
+class ScaFit(Finite):
+    scope: SampleScope
+    right: Logistic
+
+
+class Ballot(NamedTuple):
+    """One sample's part in a vote."""
+
+    cluster: int  # numbered in order of first appearance
+    score: float
+    truncated: bool = False
+
+
+class Record(Finite):
+    """One question's graded samples."""
+
+    temperature: float
+    among_options: bool
+    ballots: list[Ballot]
+    right: list[bool]
+
+    @property
+    def is_vote(self) -> bool:
+        return len(self.ballots) > 1
+
+
+class Evidence(Finite):
+    """What an error bound is computed from. The read-out saw neither part, and no calibrator the second."""
+
+    calibration: list[Record]
+    held_out: list[Record]
+
+
 class Adapter(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
@@ -36,19 +97,30 @@ class Adapter(BaseModel):
     fitting: dict[str, Any]
     held_out: dict[str, Any]
     canaries: list[Canary]
-    readouts: dict[Literal["answer"], Readout]
+    readouts: dict[Purpose, Readout]
+    # Each of these is missing where the fit had too little of the data that it needs.
+    segments: SegmentFit | None = None
+    votes: VoteFit | None = None
+    sca: ScaFit | None = None
+    evidence: Evidence = Evidence(calibration=[], held_out=[])
+    seen_questions: str = ""  # a short digest of each, with spaces between
 
     @model_validator(mode="after")
-    def _canaries_watch_the_readout(self) -> Self:
+    def _parts_agree(self) -> Self:
         readout = self.readouts.get("answer")
         if readout is None or {len(canary.read) for canary in self.canaries} != {len(readout.rows)}:
             raise ValueError("it needs a read-out, and canaries that cover its rows")
+        if not all(readout.takes(COUNTS[purpose]) for purpose, readout in self.readouts.items()):
+            raise ValueError("the sizes of a read-out's rows and weights disagree")
+        if self.segments and "prefix" not in self.readouts:
+            raise ValueError("`segments` needs a read-out for prefixes")
         return self
 
     @cached_property
     def id(self) -> str:
         """Changes whenever the scores would."""
-        weights = "".join(readout.model_dump_json() for readout in self.readouts.values())
+        parts = [*self.readouts.values(), self.segments, self.votes, self.sca]
+        weights = "".join(part.model_dump_json() for part in parts if part)
         return f"{self.name}@{hashlib.sha256(weights.encode()).hexdigest()[:6]}"
 
 
@@ -72,7 +144,8 @@ def load_adapter(folder: Path) -> Adapter:
 
 def save_adapter(adapter: Adapter, folder: Path) -> None:
     """One line a field, so that the head of the file can be read. An old adapter is replaced whole."""
-    fields = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in adapter.model_dump(mode="json").items()]
+    content = adapter.model_dump(mode="json")
+    fields = [f'"{name}": {json.dumps(value, separators=(",", ":"))}' for name, value in content.items()]
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / f"{FILE_NAME}.part"
     unfinished.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")

@@ -1,34 +1,39 @@
 """The arithmetic from a read to a probability."""
 
 from functools import cached_property
-from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from credence.engines.base import MAX_ROWS_PER_READ
-from credence.scoring import statistics
 
 # No amount of held-out evidence that a fit sees can back certainty.
 _LOWEST, _HIGHEST = 0.001, 0.999
 
 
-class _Finite(BaseModel):
+class Finite(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, extra="forbid")
 
 
-class Calibrator(_Finite):
+class Calibrator(Finite):
     """Platt scaling. It is monotone, so it leaves the ranking alone."""
 
     slope: float = Field(1.0, ge=0)
     intercept: float = 0.0
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:
-        probabilities = 0.5 + 0.5 * np.tanh((self.slope * logits + self.intercept) / 2)
-        return np.asarray(np.clip(probabilities, _LOWEST, _HIGHEST))
+        return _probabilities(self.slope * logits + self.intercept)
 
 
-class Expert(_Finite):
+class Logistic(Finite):
+    weights: list[float]
+    bias: float
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return _probabilities(features @ self.weights + self.bias)
+
+
+class Expert(Finite):
     """For one source of questions. `weights` on the rows are its <CNF> embedding."""
 
     source: str
@@ -38,19 +43,16 @@ class Expert(_Finite):
     gate_weights: list[float]
 
 
-class Readout(_Finite):
+class Readout(Finite):
     """Each expert gives a logit that is linear in `readout_inputs`, and a softmax gate blends them."""
 
     rows: list[int] = Field(min_length=2, max_length=MAX_ROWS_PER_READ)
     calibrator: Calibrator
     experts: list[Expert] = Field(min_length=1)
 
-    @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
+    def takes(self, statistics: int) -> bool:
         sizes = {len(weights) for e in self.experts for weights in (e.weights, e.gate_weights)}
-        if sizes != {len(self.rows) - 1 + statistics.COUNT}:
-            raise ValueError("the sizes of its rows and weights disagree")
-        return self
+        return sizes == {len(self.rows) - 1 + statistics}
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -66,11 +68,15 @@ class Readout(_Finite):
         shares = np.exp(gate - gate.max(axis=-1, keepdims=True))
         return np.asarray((opinions * shares).sum(axis=-1) / shares.sum(axis=-1))
 
-    def score(self, read: list[float], answer_statistics: np.ndarray) -> float:
-        logit = self.logits(readout_inputs(np.array(read), answer_statistics))
-        return round(float(self.calibrator(logit)), 4)
+    def score(self, read: list[float], statistics: np.ndarray, calibrator: Calibrator | None = None) -> float:
+        logit = self.logits(readout_inputs(np.array(read), statistics))
+        return round(float((calibrator or self.calibrator)(logit)), 4)
 
 
-def readout_inputs(reads: np.ndarray, answer_statistics: np.ndarray) -> np.ndarray:
+def readout_inputs(reads: np.ndarray, statistics: np.ndarray) -> np.ndarray:
     """Differences from the first row cancel the softmax's normaliser, so logits serve as well as logprobs."""
-    return np.concatenate([reads[..., 1:] - reads[..., :1], answer_statistics], axis=-1)
+    return np.concatenate([reads[..., 1:] - reads[..., :1], statistics], axis=-1)
+
+
+def _probabilities(logits: np.ndarray) -> np.ndarray:
+    return np.asarray(np.clip(0.5 + 0.5 * np.tanh(logits / 2), _LOWEST, _HIGHEST))

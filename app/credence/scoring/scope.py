@@ -31,13 +31,24 @@ class Scope(BaseModel):
     max_answer_tokens: int
 
     def covers(self, request: Json, answer: Answer) -> bool:
-        temperature = request.get("temperature")
         return (
-            (DEFAULT_TEMPERATURE if temperature is None else temperature) <= self.max_temperature
+            temperature_of(request) <= self.max_temperature
             and len(answer.prompt_ids) <= self.max_prompt_tokens
             and len(answer.token_ids) <= self.max_answer_tokens
-            and all(request.get(name) in (None, *neutral) for name, neutral in _RESHAPING.items())
+            and reshaping_field(request) is None
         )
+
+
+def temperature_of(request: Json) -> float:
+    temperature = request.get("temperature")
+    return DEFAULT_TEMPERATURE if temperature is None else float(temperature)
+
+
+def reshaping_field(request: Json) -> str | None:
+    """The first field of the request that changes what an answer looks like."""
+    return next(
+        (name for name, neutral in _RESHAPING.items() if request.get(name) not in (None, *neutral)), None
+    )
 
 
 def is_text_only(request: Json) -> bool:

@@ -1,17 +1,21 @@
-"""Scoring one finished answer: one read, then the adapter's arithmetic."""
+"""Scoring an answer, part of one, or a bare question: one read, then the adapter's arithmetic."""
 
 import asyncio
 import logging
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from credence.engines.base import Engine, Json, ServedModel
-from credence.errors import CredenceError
+from credence.errors import CredenceError, RequestError
 from credence.scoring.adapter import Adapter
 from credence.scoring.confidence import Confidence, Reason
-from credence.scoring.scope import is_text_only
-from credence.scoring.statistics import answer_statistics
+from credence.scoring.readout import Calibrator, Readout
+from credence.scoring.scope import is_text_only, temperature_of
+from credence.scoring.statistics import answer_statistics, prefix_statistics, question_statistics
 from credence.scoring.transcript import Answer
+from credence.settings import Strategy
 
 logger = logging.getLogger(__name__)
 
@@ -21,39 +25,52 @@ READ_DEADLINE_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Scorer:
+    """No method raises for a failed read: a missing score is null, with a reason."""
+
     engine: Engine
     model: ServedModel
     adapter: Adapter | None
 
     async def score(self, request: Json, answer: Answer | None) -> Confidence:
-        """Never raises for the engine's faults: a missing score is null, with a reason."""
-        if answer is None:
-            return self._confidence(None, "read_failed")
-        if self.adapter is None:
-            lowest = math.exp(min(*answer.logprobs, 0.0)) if answer.logprobs else None
-            return self._confidence(lowest, "no_adapter")
+        if answer is None or self.adapter is None:
+            return self._without_read(answer)
         answer = answer.readable_in(self.model.context_length)
-        if not answer.token_ids or not is_text_only(request):
-            return self._confidence(None, "out_of_scope")
-        readout = self.adapter.readouts["answer"]
-        try:
-            async with asyncio.timeout(READ_DEADLINE_SECONDS):
-                read = await self.engine.read(
-                    self.model.name,
-                    answer.prompt_ids + answer.token_ids,
-                    readout.rows,
-                    request.get("cache_salt"),
-                )
-        except (CredenceError, TimeoutError) as error:
-            # The engine's message may quote the prompt, so only the kind of failure is logged.
-            logger.warning("A read failed (%s), so an answer has no score", type(error).__name__)
-            return self._confidence(None, "read_failed")
-        score = readout.score(read, answer_statistics(request["messages"], answer))
-        if not self.adapter.scope.covers(request, answer):
-            return self._confidence(score, "out_of_scope")
-        return self._confidence(score, "truncated" if answer.truncated else None)
+        if not answer.token_ids:
+            return self.confidence(None, "out_of_scope")
+        statistics = answer_statistics(request["messages"], answer)
+        confidence = await self._read(
+            self.adapter, request, answer, self.adapter.readouts["answer"], statistics
+        )
+        if confidence.calibrated and answer.truncated:
+            return self.confidence(confidence.score, "truncated")
+        return confidence
 
-    def _confidence(self, score: float | None, reason: Reason | None) -> Confidence:
+    async def score_prefix(self, request: Json, prefix: Answer | None, strategy: Strategy) -> Confidence:
+        """The probability that going on from `prefix`, as `request` samples, ends in a right answer."""
+        if prefix is None or self.adapter is None:
+            return self._without_read(prefix)
+        if self.adapter.segments is None:
+            return self.confidence(None, "no_adapter")
+        prefix = prefix.readable_in(self.model.context_length)
+        statistics = prefix_statistics(request["messages"], prefix, temperature_of(request))
+        readout, calibrator = self.adapter.readouts["prefix"], self.adapter.segments.calibrators[strategy]
+        return await self._read(self.adapter, request, prefix, readout, statistics, calibrator)
+
+    async def score_question(self, request: Json, prompt_ids: list[int]) -> Confidence:
+        if len(prompt_ids) >= self.model.context_length:
+            raise RequestError(
+                f"This model's maximum context length is {self.model.context_length} tokens, but the "
+                f"prompt has {len(prompt_ids)}.",
+                param="messages",
+                code="context_length_exceeded",
+            )
+        if self.adapter is None or "question" not in self.adapter.readouts:
+            return self.confidence(None, "no_adapter")
+        statistics = question_statistics(request["messages"], temperature_of(request))
+        nothing = Answer(prompt_ids, [], [], "", truncated=True)
+        return await self._read(self.adapter, request, nothing, self.adapter.readouts["question"], statistics)
+
+    def confidence(self, score: float | None, reason: Reason | None) -> Confidence:
         return Confidence(
             score=score,
             calibrated=reason is None,
@@ -61,3 +78,33 @@ class Scorer:
             method="cnf" if self.adapter else "logprob",
             adapter=self.adapter.id if self.adapter else None,
         )
+
+    def _without_read(self, answer: Answer | None) -> Confidence:
+        if answer is None:
+            return self.confidence(None, "read_failed")
+        return self.confidence(
+            math.exp(min(*answer.logprobs, 0.0)) if answer.logprobs else None, "no_adapter"
+        )
+
+    async def _read(
+        self,
+        adapter: Adapter,
+        request: Json,
+        text: Answer,
+        readout: Readout,
+        statistics: np.ndarray,
+        calibrator: Calibrator | None = None,
+    ) -> Confidence:
+        if not is_text_only(request):
+            return self.confidence(None, "out_of_scope")
+        try:
+            async with asyncio.timeout(READ_DEADLINE_SECONDS):
+                read = await self.engine.read(
+                    self.model.name, text.prompt_ids + text.token_ids, readout.rows, request.get("cache_salt")
+                )
+        except (CredenceError, TimeoutError) as error:
+            # The engine's message may quote the prompt, so only the kind of failure is logged.
+            logger.warning("A read failed (%s), so a score is missing", type(error).__name__)
+            return self.confidence(None, "read_failed")
+        score = readout.score(read, statistics, calibrator)
+        return self.confidence(score, None if adapter.scope.covers(request, text) else "out_of_scope")

@@ -1,14 +1,18 @@
 """What the read-out knows beside the read: how sure the model was of an answer's own tokens."""
 
+from typing import Literal
+
 import numpy as np
 
-from credence.engines.base import Json
+from credence.engines.base import Json, message_text
 from credence.scoring.transcript import Answer
 
-COUNT = 34
+Purpose = Literal["answer", "prefix", "question"]
+COUNTS: dict[Purpose, int] = {"answer": 34, "prefix": 45, "question": 2}
 
 # Byte-pair vocabularies begin with punctuation and function words, whose choice is a matter of style.
 _COMMON_TOKENS = 2000
+_RECENT_TOKENS = 24
 
 
 def answer_statistics(messages: list[Json], answer: Answer) -> np.ndarray:
@@ -26,10 +30,19 @@ def answer_statistics(messages: list[Json], answer: Answer) -> np.ndarray:
             novel.mean(),
             claim.mean(),
             claim.any(),
-            # A long problem is harder than a short one, though its answer reads as fluently.
-            np.log1p(_length(messages[-1].get("content") or "")),
+            _log_length(messages),
         ]
     )
+
+
+def prefix_statistics(messages: list[Json], prefix: Answer, temperature: float) -> np.ndarray:
+    """What is still to be written depends on the temperature, which the text so far may not show."""
+    recent = np.maximum(-np.asarray(prefix.logprobs[-_RECENT_TOKENS:]), 0)
+    return np.array([*answer_statistics(messages, prefix), *_summary(recent), temperature**2])
+
+
+def question_statistics(messages: list[Json], temperature: float) -> np.ndarray:
+    return np.array([_log_length(messages), temperature**2])
 
 
 def _summary(surprisal: np.ndarray) -> list[float]:
@@ -40,5 +53,6 @@ def _summary(surprisal: np.ndarray) -> list[float]:
     return [*np.log(np.add(spread + places, 0.1)), np.exp(-surprisal).mean(), np.log(len(surprisal))]
 
 
-def _length(content: str | list[Json]) -> int:
-    return len(content if isinstance(content, str) else "\n".join(str(p.get("text", "")) for p in content))
+def _log_length(messages: list[Json]) -> float:
+    """A long problem is harder than a short one, though its answer reads as fluently."""
+    return float(np.log1p(len(message_text(messages[-1]))))

@@ -1,5 +1,6 @@
 """What an engine generated for one choice, reduced to what a score is computed from."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -10,19 +11,51 @@ SCORING_FIELDS = {"logprobs": True, "return_token_ids": True}
 
 
 @dataclass(frozen=True)
+class Position:
+    tokens: int  # how many of the answer's tokens come before it
+    end: int  # its offset in the content
+
+
+@dataclass(frozen=True)
 class Answer:
     prompt_ids: list[int]
     token_ids: list[int]  # the text's tokens, with no end-of-turn token or stop string
     logprobs: list[float]  # one for each of `token_ids`
     text: str
     truncated: bool  # by a token limit or a stop string, before the model had finished
+    tokens: list[str] = field(default_factory=list)  # as the engine spells `token_ids`
+    reasoning: str = ""
+    end_logprob: float = 0.0  # of the end-of-turn token
+
+    def up_to(self, position: Position) -> Self:
+        count = position.tokens
+        return replace(
+            self,
+            token_ids=self.token_ids[:count],
+            logprobs=self.logprobs[:count],
+            tokens=self.tokens[:count],
+            text=self.text[: position.end],
+            truncated=True,
+            end_logprob=0.0,
+        )
+
+    def followed_by(self, rest: Self) -> Self:
+        # A space at a segment's end belongs to the next token, which is written anew.
+        text = self.text.rstrip(" ") if rest.text.startswith(" ") else self.text
+        return replace(
+            rest,
+            prompt_ids=self.prompt_ids,
+            token_ids=self.token_ids + rest.token_ids,
+            logprobs=self.logprobs + rest.logprobs,
+            tokens=self.tokens + rest.tokens,
+            text=text + rest.text,
+            reasoning=self.reasoning,
+        )
 
     def readable_in(self, context_length: int) -> Self:
         """A read generates one token, so an answer that fills the context is read a token early."""
         room = context_length - 1 - len(self.prompt_ids)
-        if len(self.token_ids) <= room:
-            return self
-        return replace(self, token_ids=self.token_ids[:room], logprobs=self.logprobs[:room], truncated=True)
+        return self if len(self.token_ids) <= room else self.up_to(Position(room, len(self.text)))
 
 
 @dataclass
@@ -31,8 +64,9 @@ class Transcript:
 
     token_ids: list[int] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)  # NaN where the engine gave no number
     texts: list[str] = field(default_factory=list)
+    reasonings: list[str] = field(default_factory=list)
     finish_reason: str | None = None
     stop_reason: str | int | None = None
 
@@ -40,20 +74,28 @@ class Transcript:
         self.token_ids += choice.get("token_ids") or ()
         for entry in (choice.get("logprobs") or {}).get("content") or ():
             self.tokens.append(entry["token"])
-            self.logprobs.append(entry["logprob"])
-        self.texts.append((choice.get("delta") or choice.get("message") or {}).get("content") or "")
+            self.logprobs.append(entry["logprob"] if is_logprob(entry["logprob"]) else math.nan)
+        body = choice.get("delta") or choice.get("message") or {}
+        self.texts.append(body.get("content") or "")
+        self.reasonings.append(body.get("reasoning") or body.get("reasoning_content") or "")
         self.finish_reason = choice.get("finish_reason")
         self.stop_reason = choice.get("stop_reason")
 
-    def answer(self, prompt_ids: list[int] | None) -> Answer | None:
-        """None where the engine left out ids or logprobs, or sent some that are not numbers."""
+    def answer(self, prompt_ids: list[int] | None, position: Position | None = None) -> Answer | None:
+        """The whole answer, or its part before `position`.
+
+        None where the engine left out ids or logprobs, or sent some that are not numbers.
+        """
         if not prompt_ids or not self.token_ids or len(self.token_ids) != len(self.logprobs):
             return None
-        if not all(map(is_logprob, self.logprobs)):
+        if math.isnan(sum(self.logprobs[: position.tokens] if position else self.logprobs)):
             return None
-        end = self._text_end()
-        truncated = self.finish_reason == "length" or isinstance(self.stop_reason, str)
-        return Answer(prompt_ids, self.token_ids[:end], self.logprobs[:end], "".join(self.texts), truncated)
+        text, reasoning = "".join(self.texts), "".join(self.reasonings)
+        whole = Answer(prompt_ids, self.token_ids, self.logprobs, text, True, self.tokens, reasoning)
+        answer = whole.up_to(position or Position(self._text_end(), len(text)))
+        if position or self.finish_reason == "length" or isinstance(self.stop_reason, str):
+            return answer
+        return replace(answer, truncated=False, end_logprob=self.logprobs[-1])
 
     def _text_end(self) -> int:
         """How many tokens hold some of the text."""

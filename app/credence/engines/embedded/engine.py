@@ -14,6 +14,7 @@ from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
 from credence.engines.base import Json, ServedModel
+from credence.engines.chunks import joined
 from credence.engines.embedded.choice import Choice
 from credence.engines.embedded.network import Network
 from credence.engines.embedded.options import Options, parse_options, text_messages
@@ -67,15 +68,17 @@ class EmbeddedEngine:
         for chunk in chunks:
             for part in chunk["choices"]:
                 parts.setdefault(part["index"], []).append(part)
-        choices = [_join(choice_parts) for choice_parts in parts.values()]
+        choices = [joined(choice_parts) for choice_parts in parts.values()]
         return chunks[0] | {"object": "chat.completion", "choices": choices, "usage": chunks[-1]["usage"]}
 
-    async def stream(self, request: Json) -> AsyncGenerator[Json, None]:
+    async def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
         options = parse_options(request, self._defaults)
         self._check_name(options.model)
         if not all(0 <= token < self._vocabulary_size for token in options.logit_bias):
             raise RequestError("`logit_bias` names a token outside the vocabulary.", param="logit_bias")
-        prompt = await asyncio.to_thread(self._encode, options.messages, options.chat_template_kwargs)
+        prompt = list(after) or await asyncio.to_thread(
+            self._encode, options.messages, options.chat_template_kwargs
+        )
         max_tokens = self._room_for_answer(options, len(prompt))
         head = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
@@ -204,16 +207,3 @@ class _Mailbox:
         if isinstance(item, Exception):
             raise EngineError(f"The embedded engine failed: {item}", status=500) from item
         return item
-
-
-def _join(parts: list[Json]) -> Json:
-    """A choice's chunks, after the opening one, as one finished choice."""
-    steps, last = parts[1:], parts[-1]
-    return {
-        "index": last["index"],
-        "message": {"role": "assistant", "content": "".join(s["delta"]["content"] for s in steps)},
-        "logprobs": last["logprobs"] and {"content": [s["logprobs"]["content"][0] for s in steps]},
-        "finish_reason": last["finish_reason"],
-        "stop_reason": last["stop_reason"],
-        "token_ids": last["token_ids"] and [s["token_ids"][0] for s in steps],
-    }

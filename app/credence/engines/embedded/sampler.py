@@ -16,7 +16,8 @@ class Sampler:
     def __init__(self, options: Options, index: int, prompt: list[int]) -> None:
         self._options = options
         self._prompt = prompt
-        self._random = random.Random(None if options.seed is None else f"{options.seed}/{index}")
+        # As in vLLM, a choice is what a request of its own gives with the seed raised by its index.
+        self._random = random.Random(None if options.seed is None else str(options.seed + index))
         self._counts: Counter[int] = Counter()
         self._filters: list[Any] = []
         if options.min_p > 0:

@@ -1,0 +1,86 @@
+"""Measuring SCA on questions with several right answers, such as MACE's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from rich.table import Table
+from rich.text import Text
+
+from credence.engines.base import Json
+from credence.errors import CredenceError
+from credence.evaluation.trials import Examiner, TrialPlan
+from credence.fitting.figures import figures, rounded, shown
+from credence.fitting.grading import is_right
+from credence.fitting.metrics import auroc
+from credence.fitting.questions import Question
+
+# A domain in which nearly every answer is wrong is easy to tell from the others, and inflates AUROC.
+_LEAST_ACCURACY = 0.1
+
+
+@dataclass(frozen=True)
+class ScaTrial:
+    question: Question
+    right: bool
+    score: float
+    mass: float
+    baselines: dict[str, float]  # each between 0 and 1, and higher where surer
+
+
+async def sca_trial(
+    examiner: Examiner, plan: TrialPlan, question: Question, temperature: float
+) -> ScaTrial | None:
+    request = plan.request(question, temperature) | {"max_samples": plan.sca_samples}
+    reply = await examiner.post("confidence/sca", request)
+    if reply is None or reply["confidence"]["score"] is None:
+        return None
+    given = reply["baselines"]
+    baselines = {
+        "consistency": given["consistency"],
+        "semantic entropy": float(np.exp(-given["semantic_entropy"])),
+        "perplexity": 1 / given["perplexity"],
+    }
+    right = is_right(question, reply["clusters"][0]["answer"])
+    return ScaTrial(question, right, reply["confidence"]["score"], reply["mass"], baselines)
+
+
+def summarise_sca(trials: list[ScaTrial]) -> dict[str, Json]:
+    """Mixed, for each count of right answers, and for each domain."""
+    if not trials:
+        raise CredenceError(
+            "No question got a score, so there is nothing to measure. Check the engine's log."
+        )
+    by_count: dict[int, list[ScaTrial]] = {}
+    by_domain: dict[str, list[ScaTrial]] = {}
+    for trial in trials:
+        by_count.setdefault(len(trial.question.answer_sets) or 1, []).append(trial)
+        if trial.question.domain:
+            by_domain.setdefault(trial.question.domain, []).append(trial)
+    known = [
+        t for part in by_domain.values() if np.mean([t.right for t in part]) >= _LEAST_ACCURACY for t in part
+    ]
+    parts = {"mixed": trials, f"domains {_LEAST_ACCURACY:.0%} right or more": known}
+    parts |= {f"{count} right": by_count[count] for count in sorted(by_count)}
+    parts |= {f"domain {domain}": by_domain[domain] for domain in sorted(by_domain)}
+    return {name: _result(part) for name, part in parts.items() if part}
+
+
+def _result(trials: list[ScaTrial]) -> Json:
+    labels = np.array([trial.right for trial in trials])
+    baselines = {name: np.array([trial.baselines[name] for trial in trials]) for name in trials[0].baselines}
+    groups = np.array([trial.question.group for trial in trials])
+    mass = rounded(auroc(labels, np.array([trial.mass for trial in trials])))
+    return figures(labels, np.array([trial.score for trial in trials]), baselines, groups) | {
+        "mass_auroc": mass
+    }
+
+
+def sca_table(title: str, results: dict[str, Json]) -> Table:
+    names = list(results["mixed"]["baselines"])
+    columns = ("Questions", "Count", "Right", "Mean score", "ECE", "AUROC", "mass alone", *names)
+    table = Table(*columns, title=Text(title), caption="The last four columns are AUROCs")
+    for name, result in results.items():
+        cells = [result[key] for key in ("accuracy", "mean_score", "ece", "auroc", "mass_auroc")]
+        cells += [result["baselines"][baseline]["auroc"] for baseline in names]
+        table.add_row(Text(name), str(result["answers"]), *map(shown, cells))
+    return table

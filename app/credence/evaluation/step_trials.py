@@ -1,0 +1,87 @@
+"""The scores of an answer's segments, beside what logprobs and the model itself say at the same places."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credence.concurrency import together
+from credence.engines.base import Engine, Json
+from credence.evaluation.trials import Examiner, TrialPlan
+from credence.fitting.baselines import logprob_baselines
+from credence.fitting.grading import is_right
+from credence.fitting.questions import Question
+from credence.scoring.positions import positions_in
+from credence.scoring.transcript import Answer, Position, answers_in
+from credence.settings import Strategy
+
+STREAMED, LOOKAHEAD, REVISED, ASKED = "Credence", "with look-ahead", "revised", "asking the model"
+_CHECK = "Is that correct so far? Yes or No."
+
+
+@dataclass(frozen=True)
+class StepTrial:
+    group: str
+    temperature: float
+    right: bool
+    tokens: list[int]  # up to the end of each segment
+    signals: dict[str, np.ndarray]  # each has a value for each segment
+    lookahead_tokens: int
+
+
+async def step_trial(
+    examiner: Examiner, plan: TrialPlan, question: Question, temperature: float, strategy: Strategy
+) -> StepTrial | None:
+    """None for an answer of one segment, which has no steps, and for one whose scores are not all there."""
+    request, adapter = plan.request(question, temperature), examiner.scorer.adapter
+    reply = await examiner.chat(request, segments=strategy)
+    if not (reply and adapter and adapter.segments and (answer := answers_in(reply)[0])):
+        return None
+    positions = step_ends(answer, strategy, adapter.segments.surprisal_threshold)
+    signals = {STREAMED: _scores(reply, "score"), REVISED: _scores(reply, "revised_score")}
+    spent = 0
+    if plan.lookahead_width:
+        ahead = await examiner.chat(request, segments=strategy, lookahead={"width": plan.lookahead_width})
+        # An engine that is not deterministic may have answered otherwise this time.
+        if not ahead or ahead["choices"][0]["message"] != reply["choices"][0]["message"]:
+            return None
+        signals[LOOKAHEAD] = _scores(ahead, "score")
+        spent = ahead["usage"]["completion_tokens"] - reply["usage"]["completion_tokens"]
+    if len(positions) < 2 or any(len(s) != len(positions) or np.isnan(s).any() for s in signals.values()):
+        return None
+    running = logprob_baselines([answer.logprobs[: position.tokens] for position in positions])
+    signals |= {f"running {name}": values for name, values in running.items()}
+    if plan.ask_the_model:
+        texts = (answer.text[: position.end] for position in positions)
+        signals[ASKED] = np.array(
+            await together(_asked(examiner, request["messages"], text) for text in texts)
+        )
+    tokens = [position.tokens for position in positions]
+    return StepTrial(question.group, temperature, is_right(question, answer.text), tokens, signals, spent)
+
+
+def step_ends(answer: Answer, strategy: Strategy, surprisal_threshold: float) -> list[Position]:
+    last = Position(len(answer.token_ids), len(answer.text))
+    return [*positions_in(answer, strategy, surprisal_threshold), last]
+
+
+def _scores(reply: Json, name: str) -> np.ndarray:
+    return np.array([segment[name] for segment in reply["choices"][0]["confidence"]["segments"]], dtype=float)
+
+
+async def _asked(examiner: Examiner, messages: list[Json], text: str) -> float:
+    origin = ["asked", examiner.engine_name, examiner.scorer.model.root, messages, text, _CHECK]
+    stored = examiner.store.get_json(origin)
+    if stored is None:
+        stored = {
+            "yes": await ask_the_model(examiner.scorer.engine, examiner.scorer.model.name, messages, text)
+        }
+        examiner.store.put_json(origin, stored)
+    return float(stored["yes"])
+
+
+async def ask_the_model(engine: Engine, model: str, messages: list[Json], text: str) -> float:
+    """P(True) for a text so far: the probability of Yes against No in a turn of its own."""
+    turns = [{"role": "assistant", "content": text.rstrip()}, {"role": "user", "content": _CHECK}]
+    token_ids, yes, no = await together(engine.tokenize(model, t) for t in ([*messages, *turns], "Yes", "No"))
+    for_yes, for_no = await engine.read(model, token_ids, [yes[0], no[0]])
+    return float(1 / (1 + np.exp(for_no - for_yes)))

@@ -1,0 +1,1 @@
+"""Generating with scores: one choice, or many samples and a vote."""

@@ -1,0 +1,179 @@
+"""The one way to decide that two replies give the same answer."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from credence.engines.base import Json, message_text
+from credence.sampling.embedder import Embedder
+from credence.sampling.extraction import chosen_label, final_number, plain_words
+from credence.sampling.numbers import NUMBER
+
+# The cosine from which two claims mean the same: where one only adds words to the other, where both are
+# a few words that differ ("north" and "south" are close), and otherwise. Chosen on training questions.
+_SIMILARITY_IF_CONTAINED, _SIMILARITY_IF_SHORT, _SIMILARITY = 0.5, 0.88, 0.6
+_SHORT_WORDS = 3
+# The answer is in a reply's first sentence, or else the reply wanders. This also bounds the work.
+_CLAIM_CHARACTERS = 400
+# What is asked stands at the end of a message, after any passage.
+_QUESTION_CHARACTERS = 600
+
+_OPTION = re.compile(r"^[ \t]*\(?([A-Z])[.):][ \t]+(\S.*)$", re.MULTILINE)
+_ASKS_FOR_NUMBER = re.compile(
+    r"\bhow (?:many|much|far|fast|old|long|tall|high|wide)\b|"
+    r"\d\s*(?:[-+*/×÷=^%]|x |plus|minus|times|divided)|\b(?:what|which|a|the) (?:\w+ )?number\b|"
+    r"\b(?:calculate|work out|solve|subtracted|(?:sum|product|average) of)\b",
+    re.IGNORECASE,
+)
+_ASKS_YES_OR_NO = re.compile(
+    r"(?:^|[.:\n] *)(?:is|are|was|were|do|does|did|can|has|have|will|should) (?!you )[^.?\n]*\?",
+    re.IGNORECASE,
+)
+_SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!?])(?<!Mrs\.)\s|(?<=\d\d[.!?])\s|(?<=[^:\s])[ \t]*\n")
+_NEGATION = re.compile(r"\b(?:no|not|never|neither|none|cannot|false)\b|n['’]t\b", re.IGNORECASE)
+_FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
+_WORD = re.compile(r"\d[\d,.]*\d|[^\W_]+(?:['’][^\W_]+)?")
+_EMPTY_WORDS = frozenset(
+    plain_words(
+        "is are was were be been being it its this that these those they he she his her their in on at to "
+        "for from by with as which who whom what has have had do does did called known named name answer "
+        "correct question also yes I think believe"
+    )
+)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a reply says beyond its question."""
+
+    value: str | None = None  # the option, number or JSON value, where there is one
+    words: frozenset[str] = frozenset()
+    numbers: frozenset[str] = frozenset()
+    names: frozenset[str] = frozenset()
+    negated: bool = False
+    meaning: np.ndarray | None = field(default=None, compare=False)
+
+
+def same_answer(a: Claim, b: Claim) -> bool:
+    """A reply that claims nothing agrees with no other."""
+    if a.value is not None or b.value is not None:
+        # A number may have been found as the answer in one reply, and among other words in the other.
+        return a.value == b.value or {a.value} == b.numbers or {b.value} == a.numbers
+    if a.meaning is None or b.meaning is None or a.negated != b.negated:
+        return False
+    # Embeddings put "12" next to "21", and one Adams next to another.
+    if _conflict(a.numbers, b.numbers) or _conflict(a.names, b.names):
+        return False
+    fewer, more = sorted((len(a.names), len(b.names)))
+    if a.words == b.words or 0 < more <= 2 * fewer:
+        return True
+    if not _conflict(a.words, b.words):
+        needed = _SIMILARITY_IF_CONTAINED
+    else:
+        needed = _SIMILARITY_IF_SHORT if max(len(a.words), len(b.words)) <= _SHORT_WORDS else _SIMILARITY
+    return float(a.meaning @ b.meaning) >= needed
+
+
+def _conflict(a: frozenset[str], b: frozenset[str]) -> bool:
+    return not (a <= b or b <= a)
+
+
+class Clusters:
+    """Groups the replies to one chat as they come. Each joins the first cluster whose first reply agrees."""
+
+    def __init__(self, messages: list[Json], embedder: Embedder) -> None:
+        self._question = message_text(messages[-1])
+        self._options = _options_in(self._question)
+        ending = self._question[-_QUESTION_CHARACTERS:]
+        paragraphs = ending.strip().split("\n\n")
+        asking = next((paragraph for paragraph in reversed(paragraphs) if "?" in paragraph), paragraphs[-1])
+        self._asked = frozenset(plain_words(asking))
+        self._wants_number = bool(_ASKS_FOR_NUMBER.search(asking))
+        self._may_want_number = len(NUMBER.findall(asking)) >= 2
+        self._offers_answers = "or" in self._asked
+        self._wants_yes_or_no = bool(_ASKS_YES_OR_NO.search(asking)) and not self._offers_answers
+        self._embedder = embedder
+        self._leaders: list[Claim] = []
+
+    @property
+    def among_options(self) -> bool:
+        return bool(self._options)
+
+    def add(self, claim: Claim) -> int:
+        for index, leader in enumerate(self._leaders):
+            if same_answer(leader, claim):
+                return index
+        self._leaders.append(claim)
+        return len(self._leaders) - 1
+
+    async def claim(self, message: Json) -> Claim:
+        reply = message.get("content") or ""
+        if calls := message.get("tool_calls"):
+            functions = [call.get("function") or {} for call in calls]
+            return Claim(
+                str([(f.get("name"), _json_value(f.get("arguments") or "") or f) for f in functions])
+            )
+        if value := self._value(reply):
+            return Claim(value)
+        sentence = _SENTENCE_END.split(reply.strip()[:_CLAIM_CHARACTERS], maxsplit=1)[0]
+        if self._offers_answers:
+            sentence = sentence.partition(" than ")[0]
+        written = _WORD.findall(sentence)
+        # A capital at the start marks a name only in a bare answer, or before another capital.
+        if written[1:] and (written[0] == "A" or (len(written) > _SHORT_WORDS and written[1].islower())):
+            written[0] = written[0].lower()
+        spelled = {word: set(plain_words(word)) for word in written}
+        told = {word: plain - _EMPTY_WORDS for word, plain in spelled.items()}
+        # Where the question offers the answer, its own words are all that a reply has.
+        novel = {word: plain - self._asked for word, plain in told.items() if plain - self._asked}
+        kept = novel or {
+            word: plain for word, plain in (told if any(told.values()) else spelled).items() if plain
+        }
+        negated = bool(_NEGATION.search(sentence))
+        if self._wants_yes_or_no and written and (not novel or written[0].lower() in ("yes", "no")):
+            return Claim("no" if negated and written[0].lower() != "yes" else "yes")
+        words = frozenset().union(*kept.values())
+        return Claim(
+            words=words,
+            numbers=frozenset(word for word in words if NUMBER.fullmatch(word)),
+            names=frozenset().union(*(plain for word, plain in kept.items() if word[0].isupper())),
+            negated=negated,
+            meaning=await self._embedder.embed(" ".join(kept)) if kept else None,
+        )
+
+    def _value(self, reply: str) -> str | None:
+        if self._options:
+            return chosen_label(self._options, reply)
+        if value := _json_value(reply):
+            return value
+        if self._wants_number or (self._may_want_number and ("=" in reply or "\n" in reply.strip())):
+            number = final_number(reply, self._question)
+            return None if number is None else f"{number:.10g}"
+        return None
+
+
+def _options_in(question: str) -> dict[str, str]:
+    """The last run of lines labelled A, B, C and so on."""
+    options: dict[str, str] = {}
+    for label, text in _OPTION.findall(question):
+        if label == "A":
+            options = {}
+        if label == chr(ord("A") + len(options)):
+            options[label] = text
+    return options if len(options) > 1 else {}
+
+
+def _json_value(text: str) -> str | None:
+    """An object or array, in one spelling."""
+    fenced = _FENCED.fullmatch(text.strip())
+    try:
+        value = json.loads(fenced[1] if fenced else text, parse_float=_shortest)
+        return json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _shortest(number: str) -> float:
+    return int(value) if (value := float(number)).is_integer() else value

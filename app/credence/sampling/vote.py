@@ -1,0 +1,98 @@
+"""One answer from many samples."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from credence.engines.base import Json
+from credence.sampling.choices import Job, Sample
+from credence.sampling.draws import Drawer
+from credence.sampling.embedder import Embedder
+from credence.sampling.rules import Rule
+from credence.sampling.tally import Tally
+from credence.scoring.adapter import Ballot
+from credence.scoring.confidence import Confidence
+from credence.scoring.scope import temperature_of
+from credence.scoring.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class VotePlan:
+    rule: Rule
+    max_samples: int
+    at_once: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    chosen: Sample
+    summary: Json  # the `tts` object
+
+
+async def hold_vote(
+    job: Job, plan: VotePlan, embedder: Embedder, number: int, report: Callable[[Outcome], Awaitable[None]]
+) -> Outcome:
+    """`number` tells the votes of one request apart. `report` is told how things stand after each sample."""
+    drawer = Drawer(job, embedder)
+    tally = Tally(temperature_of(job.request), drawer.clusters.among_options)
+    voters: list[Sample] = []
+    others: list[Sample] = []
+    stop_reason = None
+
+    def summary(reason: str | None) -> Json:
+        used = len(voters) + len(others)
+        return {
+            "samples_used": used,
+            "samples_failed": drawer.failed,
+            "stop_reason": reason,
+            "clusters": _clusters(tally, voters),
+        }
+
+    indices = range(number * plan.max_samples, (number + 1) * plan.max_samples)
+    async with aclosing(drawer.draws(indices, plan.at_once)) as draws:
+        async for draw in draws:
+            score = draw.sample.confidence.score
+            if draw.cluster is None or score is None:
+                others.append(draw.sample)
+                tally.dropped += draw.sample.confidence.stopped
+            else:
+                voters.append(draw.sample)
+                tally.ballots.append(
+                    Ballot(draw.cluster, score, draw.sample.confidence.reason == "truncated")
+                )
+            if voters:
+                ballot, stop_reason = plan.rule(tally)
+            await report(Outcome(draw.sample, summary(None)))
+            if stop_reason:
+                break
+    if voters and plan.max_samples == 1:
+        chosen = voters[0]
+    elif voters:
+        confidence = _confidence_of(voters[ballot].confidence, job.scorer, tally, ballot)
+        chosen = replace(voters[ballot], confidence=confidence)
+    else:  # a whole answer without a score serves better than one that was cut
+        chosen = min(others, key=lambda sample: sample.confidence.stopped)
+    return Outcome(chosen, summary(stop_reason or "max_samples"))
+
+
+def _confidence_of(own: Confidence, scorer: Scorer, tally: Tally, ballot: int) -> Confidence:
+    """The best of several scores is inflated by the choosing, so the vote has a calibrator of its own."""
+    fit = scorer.adapter.votes if scorer.adapter else None
+    score = round(float(tally.chances(fit)[tally.ballots[ballot].cluster]), 4) if fit else own.score
+    covered = fit and fit.scope.covers(len(tally.ballots) + tally.dropped, tally.temperature)
+    reason = own.reason or (None if covered else "out_of_scope")
+    return own.model_copy(update={"score": score, "reason": reason, "calibrated": reason is None})
+
+
+def _clusters(tally: Tally, voters: list[Sample]) -> list[Json]:
+    if not voters:
+        return []
+    counts, weights = tally.counts(), tally.weights()
+    return [
+        {
+            "answer": voters[tally.best_of(int(cluster))].text,
+            "count": int(counts[cluster]),
+            "weight": round(float(weights[cluster]), 4),
+        }
+        for cluster in (-weights).argsort(kind="stable")
+    ]

@@ -1,0 +1,102 @@
+"""FineCE's backward confidence integration: later text corrects an earlier score.
+
+C'(h) = alpha * C(h) + (1 - alpha) * the mean over branches of C'(h + 1)
+"""
+
+import asyncio
+import logging
+import random
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from statistics import fmean
+
+from credence.concurrency import together
+from credence.engines.base import Json
+from credence.errors import CredenceError
+from credence.scoring.adapter import SegmentFit
+from credence.scoring.options import Lookahead
+from credence.scoring.positions import PositionFinder
+from credence.scoring.scope import temperature_of
+from credence.scoring.scorer import READ_DEADLINE_SECONDS, Scorer
+from credence.scoring.transcript import SCORING_FIELDS, Answer, Transcript
+from credence.scoring.usage import Usage
+from credence.settings import Strategy
+
+logger = logging.getLogger(__name__)
+
+MAX_BRANCH_TOKENS = 96
+_SAMPLING_FIELDS = ("model", "messages", "temperature", "top_p", "top_k", "min_p", "stop", "cache_salt")
+
+
+def integrate(own: float, later: Sequence[float], alpha: float) -> float:
+    return round(alpha * own + (1 - alpha) * fmean(later), 4) if later else own
+
+
+def revised_scores(scores: Sequence[float | None], alpha: float) -> list[float | None]:
+    """Along the text that was really generated, from its end backwards. A missing score is passed over."""
+    revised: list[float | None] = []
+    later: list[float] = []
+    for score in reversed(scores):
+        if score is not None:
+            later = [integrate(score, later, alpha)]
+        revised.append(None if score is None else later[0])
+    return revised[::-1]
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """Looks ahead from the prefixes of one request's answer."""
+
+    scorer: Scorer
+    request: Json
+    strategy: Strategy
+    lookahead: Lookahead
+    fit: SegmentFit
+    usage: Usage
+
+    async def integrated(self, prefix: Answer, own: float, level: int = 0) -> float:
+        """A branch that fails is left out, and without any the score stays `own`."""
+        if level == self.lookahead.depth or self._room(prefix) < 1:
+            return own
+        # Greedy branches would all be the real continuation, so one is enough.
+        greedy = temperature_of(self.request) == 0
+        width, alpha = (1, self.fit.real_alpha) if greedy else (self.lookahead.width, self.fit.branch_alpha)
+        scores = await together(self._branch_score(prefix, index, level) for index in range(width))
+        return integrate(own, [score for score in scores if score is not None], alpha)
+
+    async def _branch_score(self, prefix: Answer, index: int, level: int) -> float | None:
+        try:
+            async with asyncio.timeout(READ_DEADLINE_SECONDS):
+                step = await self._next_segment(prefix, index)
+        except (CredenceError, TimeoutError) as error:
+            logger.warning("A look-ahead branch failed (%s)", type(error).__name__)
+            return None
+        if step is None:
+            return None
+        branch = prefix.followed_by(step)
+        if not step.truncated:
+            return (await self.scorer.score(self.request, branch)).score
+        score = (await self.scorer.score_prefix(self.request, branch, self.strategy)).score
+        return None if score is None else await self.integrated(branch, score, level + 1)
+
+    async def _next_segment(self, prefix: Answer, index: int) -> Answer | None:
+        request = {name: self.request[name] for name in _SAMPLING_FIELDS if name in self.request}
+        request |= SCORING_FIELDS | {"max_tokens": self._room(prefix)}
+        if (seed := self.request.get("seed")) is not None:
+            request["seed"] = random.Random(f"{seed}/{len(prefix.token_ids)}/{index}").getrandbits(62)
+        token_ids = prefix.prompt_ids + prefix.token_ids
+        transcript, finder = Transcript(), PositionFinder(self.strategy, self.fit.surprisal_threshold)
+        async with aclosing(self.scorer.engine.stream(request, token_ids)) as chunks:
+            async for chunk in chunks:
+                for choice in chunk["choices"]:
+                    transcript.feed(choice)
+                    self.usage.lookahead_tokens += len(choice.get("token_ids") or ())
+                    if positions := finder.follow(transcript):
+                        return transcript.answer(token_ids, positions[0])
+        return transcript.answer(token_ids) if transcript.finish_reason else None
+
+    def _room(self, prefix: Answer) -> int:
+        limit = self.scorer.model.context_length - 1 - len(prefix.prompt_ids)
+        wanted = self.request.get("max_completion_tokens") or self.request.get("max_tokens") or limit
+        return min(min(limit, wanted) - len(prefix.token_ids), MAX_BRANCH_TOKENS)

@@ -1,0 +1,52 @@
+"""The places in a growing answer at which it is read."""
+
+from credence.scoring.alignment import Alignment
+from credence.scoring.segmenters import new_segmenter
+from credence.scoring.transcript import Answer, Position, Transcript
+from credence.settings import Strategy
+
+# Past this many segments, each must be this share of the tokens before it. Each read sends its whole
+# prefix, so only spacing that grows in proportion keeps the work linear in the answer's length.
+UNTHINNED_SEGMENTS = 64
+_LEAST_GROWTH = 1 / 8
+
+
+class PositionFinder:
+    """Gives the end of every segment but the last. The result does not depend on where chunks break."""
+
+    def __init__(self, strategy: Strategy, surprisal_threshold: float) -> None:
+        self._alignment = Alignment()
+        self._segmenter = new_segmenter(strategy, surprisal_threshold)
+        self._tokens_fed = 0
+        self._tokens_aligned = 0
+        self._offset = 0
+        self._found = 0
+        self._last_tokens = 0
+
+    def follow(self, transcript: Transcript) -> list[Position]:
+        """Call it after each chunk that the transcript is fed."""
+        return self.feed(
+            transcript.tokens, transcript.logprobs, transcript.reasonings[-1], transcript.texts[-1]
+        )
+
+    def feed(self, tokens: list[str], logprobs: list[float], reasoning: str, content: str) -> list[Position]:
+        """Takes all the tokens and logprobs so far, and the text that is new."""
+        pieces = self._alignment.feed(tokens[self._tokens_fed :], reasoning, content)
+        self._tokens_fed = len(tokens)
+        positions = []
+        for piece in pieces:
+            for end in self._segmenter.feed(piece, logprobs[self._tokens_aligned]):
+                # A token that straddles the break is read with the segment that it completes.
+                count = self._tokens_aligned + bool(piece[: max(end - self._offset, 0)].strip())
+                growth = _LEAST_GROWTH if self._found >= UNTHINNED_SEGMENTS else 0
+                if count > self._last_tokens * (1 + growth):
+                    positions.append(Position(count, end))
+                    self._found, self._last_tokens = self._found + 1, count
+            self._tokens_aligned += 1
+            self._offset += len(piece)
+        return positions
+
+
+def positions_in(answer: Answer, strategy: Strategy, surprisal_threshold: float = 0.0) -> list[Position]:
+    finder = PositionFinder(strategy, surprisal_threshold)
+    return finder.feed(answer.tokens, answer.logprobs, answer.reasoning, answer.text)

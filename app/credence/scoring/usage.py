@@ -1,0 +1,22 @@
+"""Counting tokens as they arrive, since an engine reports none for a stream that was cancelled."""
+
+from dataclasses import dataclass
+
+from credence.engines.base import Json
+
+
+@dataclass
+class Usage:
+    prompt_tokens: int = 0  # once, as OpenAI counts it for several choices
+    answer_tokens: int = 0
+    lookahead_tokens: int = 0
+
+    def report(self, from_engine: Json | None = None) -> Json:
+        """OpenAI's `usage`. The engine's own has more detail, where it covers every answer."""
+        usage = from_engine or {"prompt_tokens": self.prompt_tokens, "completion_tokens": self.answer_tokens}
+        completion = usage["completion_tokens"] + self.lookahead_tokens
+        usage = usage | {"completion_tokens": completion, "total_tokens": usage["prompt_tokens"] + completion}
+        if self.lookahead_tokens:
+            details = usage.get("completion_tokens_details") or {}
+            usage["completion_tokens_details"] = details | {"lookahead_tokens": self.lookahead_tokens}
+        return usage

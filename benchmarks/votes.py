@@ -1,0 +1,192 @@
+"""Accuracy against samples and tokens for each way to sample, and how well replies are clustered.
+
+Usage: python benchmarks/votes.py DATA_DIR PLOT.png [VLLM_URL]
+
+Each question's samples are drawn once through the chat API, and replayed through the product's own rules.
+"""
+
+import asyncio
+import itertools
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from harness import examiner
+from matplotlib import pyplot
+from scipy.stats import beta
+
+from credence.concurrency import together
+from credence.evaluation.trials import TrialPlan, unseen
+from credence.fitting.grading import is_right
+from credence.fitting.metrics import auroc, bootstrap_interval, ece
+from credence.fitting.polls import reordered
+from credence.fitting.questions import load_questions, sample_questions
+from credence.fitting.workers import map_with_progress
+from credence.sampling.embedder import Embedder
+from credence.sampling.rules import (
+    PUBLISHED_THRESHOLD,
+    Verdict,
+    first_above,
+    replay,
+    weighted_vote,
+    while_hopeful,
+)
+from credence.sampling.sameness import Clusters, same_answer
+from credence.scoring.adapter import Ballot, Record
+
+QUESTIONS, SAMPLES = 500, 8
+SETS = {
+    "arc_easy.test": TrialPlan(max_tokens=48),
+    "mawps": TrialPlan(system="Answer in one sentence.", max_tokens=64),
+    "triviaqa.dev": TrialPlan(system="Answer in one sentence.", max_tokens=64),
+}
+# Samples are exchangeable, so each rule's result is averaged over several orders of them.
+ORDERS = [[(start + i) % SAMPLES for i in range(SAMPLES)] for start in range(0, SAMPLES, 2)]
+# Adaptive-Consistency (Aggarwal et al., 2023): is the leader's lead settled, by its count and the next?
+SETTLED = beta.sf(0.5, *np.ogrid[1 : SAMPLES + 2, 1 : SAMPLES + 2]) >= 0.95
+
+
+def majority(tally):
+    """It sees no score, so a tie goes to the earliest answer, and a cluster's first sample speaks for it."""
+    return Verdict([ballot.cluster for ballot in tally.ballots].index(tally.counts().argmax()))
+
+
+def adaptive_consistency(tally):
+    second, first = np.sort([0, *tally.counts()])[-2:]
+    return Verdict(majority(tally).ballot, "confident" if SETTLED[first, second] else None)
+
+
+@dataclass
+class Drawn:
+    record: Record
+    tokens: np.ndarray
+    greedy: tuple  # whether it is right, and its tokens
+    pairs: list  # for two samples of which at least one is right: whether both are, and whether they agree
+
+
+async def draw(client, plan, embedder, question):
+    request = plan.request(question, 1.0)
+    requests = [request | {"seed": request["seed"] + i} for i in range(SAMPLES)] + [
+        plan.request(question, 0.0)
+    ]
+    replies = await together(client.chat(request, segments="none") for request in requests)
+    choices = [reply["choices"][0] for reply in replies]
+    right = [is_right(question, choice["message"]["content"]) for choice in choices]
+    tokens = np.array([reply["usage"]["completion_tokens"] for reply in replies])
+    clusters = Clusters(request["messages"], embedder)
+    claims = await together(clusters.claim(choice["message"]) for choice in choices[:SAMPLES])
+    ballots = [
+        # An empty sample has no score. The server passes over it, and here it gets the lowest.
+        Ballot(
+            clusters.add(claim), choice["confidence"]["score"] or 0.001, choice["finish_reason"] == "length"
+        )
+        for claim, choice in zip(claims, choices, strict=False)
+    ]
+    pairs = [
+        (right[i] and right[j], same_answer(claims[i], claims[j]))
+        for i, j in itertools.combinations(range(SAMPLES), 2)
+        if right[i] or right[j]
+    ]
+    record = Record(
+        temperature=1, among_options=clusters.among_options, ballots=ballots, right=right[:SAMPLES]
+    )
+    return Drawn(record, tokens[:SAMPLES], (right[-1], tokens[-1]), pairs)
+
+
+def outcomes(drawn, rule, fit, max_samples):
+    """[question, order, (right, samples, tokens, confidence)]"""
+
+    def outcome(one, order):
+        record = reordered(one.record, order)
+        tally, ballot = replay(rule, record, max_samples)
+        used = len(tally.ballots)
+        return (
+            record.right[ballot],
+            used,
+            one.tokens[order[:used]].sum(),
+            tally.chances(fit)[record.ballots[ballot].cluster],
+        )
+
+    return np.array([[outcome(one, order) for order in ORDERS] for one in drawn])
+
+
+def interval(values):
+    """The mean over questions, with its 95% interval."""
+    low, high = bootstrap_interval(lambda rows: values[rows].mean(), np.arange(len(values)))
+    return f"{values.mean():.3f} ({low:.3f} to {high:.3f})"
+
+
+def report(drawn, results):
+    figures = {"greedy": interval(np.array([one.greedy[0] for one in drawn]))}
+    figures["greedy tokens"] = np.mean([one.greedy[1] for one in drawn]).round(1)
+    figures["one sample"] = interval(np.array([np.mean(one.record.right) for one in drawn]))
+    figures["one sample's tokens"] = np.mean([one.tokens for one in drawn]).round(1)
+    for name, result in results.items():
+        right, samples, tokens, _ = result.mean(axis=1).T
+        figures[name] = {
+            "accuracy": interval(right),
+            "over majority": interval(right - results["plain majority"][..., 0].mean(axis=1)),
+            "samples": interval(samples),
+            "tokens": tokens.mean().round(1),
+            "ece": round(ece(result[..., 0].ravel(), result[..., 3].ravel()), 3),
+        }
+    within = np.array(
+        [auroc(np.array(d.record.right), np.array([b.score for b in d.record.ballots])) for d in drawn]
+    )
+    truth, said = np.array([pair for one in drawn for pair in one.pairs]).T
+    clustering = {
+        "pairs": len(truth),
+        "precision": truth[said].mean().round(3),
+        "recall": said[truth].mean().round(3),
+    }
+    return figures | {"within-question AUROC": interval(within[~np.isnan(within)]), "clustering": clustering}
+
+
+def plot(axes, name, drawn, curves):
+    for axis, column, label in zip(axes, (1, 2), ("samples", "generated tokens"), strict=True):
+        for (rule, points), marker in zip(curves.items(), "osD^v", strict=True):
+            axis.plot(points[:, column], points[:, 0], marker=marker, markersize=4, label=rule)
+        right, tokens = np.mean([one.greedy for one in drawn], axis=0)
+        axis.plot([0, 1, tokens][column], right, "k*", markersize=10, label="greedy")
+        axis.plot(*curves["plain majority"][0, [column, 0]], "kx", markersize=9, label="one sample")
+        axis.set(title=name, xlabel=f"{label} a question", ylabel="accuracy")
+
+
+async def main(data_dir, plot_file, url=None):
+    pyplot.style.use("tableau-colorblind10")
+    figure, axes = pyplot.subplots(2, len(SETS), figsize=(12, 7), layout="constrained")
+    embedder, everything, finals = Embedder(), [], []
+    async with examiner(url) as client:
+        adapter = client.scorer.adapter
+        rules = {
+            "plain majority": majority,
+            "Adaptive-Consistency": adaptive_consistency,
+            "GrACE-SC": weighted_vote,
+            "GrACE-ES": first_above(PUBLISHED_THRESHOLD),
+            "default early stop": while_hopeful(adapter.votes),
+        }
+        for (name, plan), column in zip(SETS.items(), axes.T, strict=True):
+            questions = sample_questions(
+                unseen(load_questions(Path(data_dir, f"{name}.jsonl")), adapter, name), QUESTIONS
+            )
+            drawn = await map_with_progress(
+                lambda q, plan=plan: draw(client, plan, embedder, q), questions, 8, name
+            )
+            runs = {
+                r: [outcomes(drawn, rule, adapter.votes, n) for n in (1, 2, 4, SAMPLES)]
+                for r, rule in rules.items()
+            }
+            plot(column, name, drawn, {rule: np.mean(results, axis=(1, 2)) for rule, results in runs.items()})
+            everything += drawn
+            finals.append({rule: results[-1] for rule, results in runs.items()})
+            print(name, json.dumps(report(drawn, finals[-1]), indent=1), flush=True)
+    pooled = {rule: np.concatenate([final[rule] for final in finals]) for rule in rules}
+    print("all", json.dumps(report(everything, pooled), indent=1))
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
+    figure.savefig(plot_file, dpi=80)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))

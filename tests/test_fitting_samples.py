@@ -1,0 +1,137 @@
+"""Continuations, votes and the figures of segments, on data whose truth is known."""
+
+import random
+import re
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from credence.evaluation.step_summary import savings, summarise_steps
+from credence.evaluation.step_trials import ASKED, STREAMED, StepTrial
+from credence.fitting.asks import Ask, plan_asks
+from credence.fitting.examples import Table
+from credence.fitting.metrics import ece
+from credence.fitting.polls import Poll, reordered
+from credence.fitting.recipe import Continuations, Recipe, Source, Votes
+from credence.fitting.rollouts import Collector
+from credence.fitting.tree import grow_trees
+from credence.fitting.votes import fit_votes
+from credence.fitting.word_problems import _shapes, word_problems
+from credence.sampling.rules import replay, while_hopeful
+from credence.scoring.adapter import Ballot, Record
+
+
+def test_each_shape_of_word_problem_has_the_answer_that_its_name_says():
+    rng = random.Random(0)
+    for _ in range(200):
+        for name, (*numbers, result) in _shapes(rng).items():
+            formula = (
+                name.removeprefix("decimal ").replace("% of ", "/100*").replace("b less a%", "b-a/100*b")
+            )
+            values = dict(zip("abcd", map(Fraction, numbers), strict=False))
+            assert float(eval(formula, values)) == pytest.approx(result), name
+            assert min(*numbers, result) >= 0
+    assert not any(re.search("[{}]", problem.question) for problem in word_problems(2000))
+
+
+class CountedStates:
+    name = "test"
+
+    async def state(self, token_ids):
+        return np.float32([len(token_ids)])
+
+
+@pytest.fixture
+async def grow(fake, store, tmp_path, embedder):
+    fake.text, fake.continuation = "Think.\n\nIt is 1.", "More.\n\nIt is 2."
+    source = Source(data="generated:word-problems", questions=12, samples=1, max_tokens=40)
+    [model] = await fake.engine.models()
+    collector = Collector(fake.engine, model, CountedStates(), store)
+    rollouts = await collector.collect(
+        plan_asks(Recipe(sources=[source], votes=Votes(questions=0)), tmp_path), 4
+    )
+    return lambda budget: grow_trees(
+        rollouts, collector, embedder, Continuations(token_budget=budget, samples=2)
+    )
+
+
+@pytest.mark.parametrize("budget", [0, 63, 200, 500])
+async def test_continuations_keep_within_the_budget_and_are_not_drawn_twice(grow, fake, budget):
+    before = fake.tokens_sent
+    trees = await grow(budget)
+    spent = fake.tokens_sent - before
+    assert budget - 2 * 32 < spent <= budget
+    assert [[b.answer for b in tree] for tree in await grow(budget)] == [[b.answer for b in t] for t in trees]
+    assert fake.tokens_sent - before == spent
+
+
+async def test_a_continuation_labels_the_prefixes_from_its_origin_on(grow):
+    trees = await grow(10_000)
+    first, deepest = trees[0][0], trees[-1][0]
+    assert first.answer.text == "Think.\n\nMore.\n\nIt is 2."
+    assert deepest.answer.text == "Think.\n\nMore.\n\nMore.\n\nIt is 2."
+    assert [p.tokens for p, kinds in deepest.prefixes.items() if "paragraph" in kinds] == [15, 22]
+    assert Table.of("question", [deepest]).places == []
+
+
+def synthetic_polls(count, rng):
+    """Right samples agree, wrong ones scatter, and a score is a noisy hint."""
+    source, polls = Source(data="x"), []
+    for question in word_problems(count):
+        right = rng.random(8) < rng.beta(1, 2)
+        scores = 1 / (1 + np.exp(1.4 - right - rng.normal(size=8)))
+        ballots = [
+            Ballot(0 if r else int(rng.integers(1, 12)), s) for r, s in zip(right, scores, strict=True)
+        ]
+        record = Record(temperature=1, among_options=False, ballots=ballots, right=right.tolist())
+        polls.append(
+            Poll(Ask(source, question, [], "calibration", 1), [None] * 8, reordered(record, range(8)))
+        )
+    return polls
+
+
+def test_a_fitted_rule_is_calibrated_for_its_choice_and_matches_a_majority_with_fewer_samples():
+    rng = np.random.default_rng(0)
+    fit = fit_votes(synthetic_polls(200, rng))
+    records = [poll.record for poll in synthetic_polls(1200, rng)]
+    stops = [replay(while_hopeful(fit), record, 8) for record in records]
+    right = np.array([record.right[ballot] for record, (_, ballot) in zip(records, stops, strict=True)])
+    chances = np.array([tally.chances(fit)[tally.ballots[ballot].cluster] for tally, ballot in stops])
+    majority = [
+        r.right[
+            r.ballots.index(max(r.ballots, key=lambda b, r=r: sum(o.cluster == b.cluster for o in r.ballots)))
+        ]
+        for r in records
+    ]
+    assert ece(right, chances) < 0.06
+    assert right.mean() > np.mean(majority) - 0.02
+    assert np.mean([len(tally.ballots) for tally, _ in stops]) < 6
+    assert fit_votes(synthetic_polls(10, rng)) is None
+
+
+def steps(right, scores, group="g"):
+    signals = {
+        STREAMED: np.array(scores),
+        "running x": np.full(len(scores), 0.5),
+        ASKED: 1 - np.array(scores),
+    }
+    return StepTrial(group, 0, right, [10 * (i + 1) for i in range(len(scores))], signals, 0)
+
+
+def test_savings_count_only_the_tokens_after_a_cut():
+    trials = [
+        steps(True, [0.1, 0.9]),
+        *[steps(True, [0.5, 0.0])] * 19,
+        steps(False, [0.6, 0.4, 0.9, 0.9]),
+        steps(False, [0.9, 0.1]),
+    ]
+    result = savings(trials, STREAMED)
+    assert (result["threshold"], result["right_cut"], result["saved"]) == (0.5, 0.05, round(20 / 60, 4))
+
+
+def test_each_answer_counts_once_at_each_place():
+    result = summarise_steps([steps(True, [0.2, 0.9], "a"), steps(False, [0.4] * 9, "b")])
+    row = result["signals"][STREAMED]
+    assert [row[place]["auroc"] for place in ("first", "last_but_one", "last", "average")] == [0, 0, 1, 0.4]
+    assert result["gains"]["over_logprobs"]["value"] == -0.1
