@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Conformance tests run where OpenAI's API description is at hand, and are skipped elsewhere.
 export OPENAI_SPEC ?= $(abspath $(wildcard ../shared/data/openai-openapi.yaml))
 
-.PHONY: run test test-vllm test-package
+.PHONY: run test test-vllm test-package test-deploy
 
 run: .venv/.installed
 	$(BIN)/credence serve $(ARGS)
@@ -20,6 +20,9 @@ test-vllm: .venv/.installed .venv-vllm/.installed
 
 test-package: .venv/.installed
 	$(BIN)/pytest -m package
+
+test-deploy: .venv/.installed
+	$(BIN)/pytest -m deploy
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -27,7 +27,9 @@ async def server(*command):
     """Run a command that takes --port, and give a client of it and its process once it answers."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    process = psutil.Popen([*map(str, command), "--port", str(port)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen(
+        [*map(str, command), "--port", str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     try:
         async with HttpClient(f"http://127.0.0.1:{port}/v1") as client:
             while not await _answers(client):
@@ -43,7 +45,9 @@ async def server(*command):
 @asynccontextmanager
 async def examiner(engine_url=None):
     """A client of the default model's server, which keeps its replies where `credence eval` does."""
-    async with open_examiner(ServerSettings(EngineSettings(url=engine_url), port=0), RUN_FILE) as opened:
+    async with open_examiner(
+        ServerSettings(EngineSettings(urls=(engine_url,) if engine_url else ()), port=0), RUN_FILE
+    ) as opened:
         yield opened
 
 

@@ -1,6 +1,6 @@
 """A scripted stand-in for vLLM's HTTP API, for the faults that a real one will not show on demand.
 
-A token is one character. Run as a program, it takes vLLM's --host and --port.
+A token is one character. Run as a program, it takes vLLM's --host and --port, and echoes each question.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import asyncio
 import json
 import math
 import random
+from collections import deque
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -25,6 +26,7 @@ from credence.shipped import ADAPTERS
 
 NAME = "fake"
 END_OF_TURN = 2
+HEAD = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": NAME}
 SCRIPTED_ROWS = [7, 8]
 
 
@@ -35,6 +37,11 @@ class FakeVllm:
         self.continuation = "Then Rome.\n\nAnd so on, at length."
         self.belief = lambda text: 0.5  # what the scripted adapter makes of a prompt and its answer
         self.pause = 0
+        self.echoes = False  # the answer is the last message
+        self.spoil_chunk = lambda chunk: chunk
+        self.chats_may_finish = asyncio.Event()
+        self.chats_may_finish.set()
+        self.ranks = []  # of each chat and read
         self.tokens_sent = 0
         self.open_streams = 0
         self.continuations = []
@@ -56,11 +63,16 @@ class FakeVllm:
         self.chats = []
         self.reads = []
         self.open_reads = 0
+        self.keys = set()
         self.app = web.Application()
+        self.app.on_response_prepare.append(self.note_key)
         self.app.router.add_get("/v1/models", self.models)
         self.app.router.add_post("/tokenize", self.tokenize)
         self.app.router.add_post("/v1/completions", self.completions)
         self.app.router.add_post("/v1/chat/completions", self.chat)
+
+    async def note_key(self, request, response):
+        self.keys.add(request.headers.get("Authorization"))
 
     def encode(self, text):
         return [ord(character) + self.token_offset for character in text]
@@ -114,6 +126,7 @@ class FakeVllm:
             return web.Response(body=b'data: {"choices": []}\n\ndata: [DONE]\n\n')
         if "logprob_token_ids" in body:
             self.reads.append(body)
+            self.ranks.append((body["prompt"], request.headers.get("X-data-parallel-rank")))
             self.open_reads += 1
             try:
                 await self.reads_may_finish.wait()
@@ -129,7 +142,8 @@ class FakeVllm:
         else:
             found = {"a": -1, "b": -9999} if self.garbles_top_logprobs else {"a": -1, "b": -2, "c": -3}
         logprobs = {"top_logprobs": [found], "token_logprobs": [0.0 if self.processed_logprobs else -1.0]}
-        return web.json_response({"choices": [{"logprobs": logprobs}]})
+        usage = {"prompt_tokens_details": {"cached_tokens": len(body["prompt"]) // 4 * 4}}
+        return web.json_response({"choices": [{"logprobs": logprobs}], "usage": usage})
 
     def piece(self, key, message, text, last):
         ends = last and self.finish_reason == "stop"
@@ -152,21 +166,26 @@ class FakeVllm:
             request.transport.close()
             return web.Response()
         self.chats.append(body)
-        head = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": NAME}
+        self.ranks.append((self.prompt(body["messages"]), request.headers.get("X-data-parallel-rank")))
         ids = {"prompt_token_ids": self.prompt(body["messages"])}
-        whole = self.texts.get(body.get("seed"), self.text)
+        whole = self.texts.get(
+            body.get("seed"), body["messages"][-1]["content"] if self.echoes else self.text
+        )
         if whole is None:
             raise web.HTTPInternalServerError
         if not body.get("stream"):
             message = {"role": "assistant", "content": whole, "reasoning": self.reasoning or None}
             choice = self.piece("message", message, self.reasoning + whole, last=True)
-            return web.json_response(head | ids | {"object": "chat.completion", "choices": [choice]})
+            await self.chats_may_finish.wait()
+            return web.json_response(
+                self.spoil_chunk(HEAD | ids | {"object": "chat.completion", "choices": [choice]})
+            )
         opening = {"role": "assistant", "content": "", "reasoning": self.reasoning}
-        chunks = [head | ids | {"choices": [self.piece("delta", opening, self.reasoning, last=False)]}]
+        chunks = [HEAD | ids | {"choices": [self.piece("delta", opening, self.reasoning, last=False)]}]
         for start in range(0, len(whole), self.tokens_a_chunk):
             text = whole[start : start + self.tokens_a_chunk]
             last = start + self.tokens_a_chunk >= len(whole)
-            chunks.append(head | {"choices": [self.piece("delta", {"content": text}, text, last)]})
+            chunks.append(HEAD | {"choices": [self.piece("delta", {"content": text}, text, last)]})
         return await self.send(request, chunks)
 
     async def go_on(self, request, body):
@@ -180,7 +199,7 @@ class FakeVllm:
                 "logprobs": logprobs,
                 "finish_reason": None if token else "stop",
             }
-            chunks.append({"choices": [choice | {"token_ids": self.encode(token) or [END_OF_TURN]}]})
+            chunks.append(HEAD | {"choices": [choice | {"token_ids": self.encode(token) or [END_OF_TURN]}]})
         return await self.send(request, chunks)
 
     async def send(self, request, chunks):
@@ -189,8 +208,11 @@ class FakeVllm:
         try:
             await response.prepare(request)
             for chunk in chunks:
-                await response.write(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode())
+                await response.write(
+                    f"data: {json.dumps(self.spoil_chunk(chunk), ensure_ascii=False)}\n\n".encode()
+                )
                 self.tokens_sent += len(chunk["choices"][0]["token_ids"])
+                await self.chats_may_finish.wait()
                 await asyncio.sleep(self.pause)  # streams take turns, as they do in a batch
             await response.write(self.last_event)
         except ConnectionError:
@@ -201,9 +223,12 @@ class FakeVllm:
 
 
 @asynccontextmanager
-async def running_fake():
+async def running_fake(host="127.0.0.1", port=None):
     fake = FakeVllm()
-    async with TestServer(fake.app) as server, HttpClient(str(server.make_url("/v1"))) as client:
+    async with (
+        TestServer(fake.app, host=host, port=port) as server,
+        HttpClient(str(server.make_url("/v1"))) as client,
+    ):
         fake.url = str(server.make_url("/v1"))
         fake.engine = VllmEngine(client)
         yield fake
@@ -213,4 +238,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--host")
     parser.add_argument("--port", type=int)
-    web.run_app(FakeVllm().app, **vars(parser.parse_args()), print=None)
+    parser.add_argument("--weights", type=int, default=0)
+    parser.add_argument("--pause", type=float, default=0)
+    options, fake = parser.parse_args(), FakeVllm()
+    fake.weights, fake.pause, fake.echoes = options.weights, options.pause, True
+    fake.chats = fake.reads = fake.ranks = deque(maxlen=1)
+    web.run_app(fake.app, host=options.host, port=options.port, backlog=2048, print=None)

@@ -1,14 +1,23 @@
 """Helpers that several test files share."""
 
 import asyncio
+import inspect
+import re
 import socket
 import sys
+import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+from yarl import URL
+
 from credence.api.gateway import Gateway
-from credence.api.server import serving
+from credence.api.server import listen, serving
+from credence.engines.fleet import fleet_of
 from credence.engines.http_client import HttpClient
+from credence.errors import CredenceError
 from credence.settings import ServerSettings
 
 ROOT = Path(__file__).parent.parent
@@ -21,12 +30,42 @@ def user(text):
 
 
 @asynccontextmanager
-async def serve(engine, adapters=(), **settings):
-    gateway = Gateway(engine, None, list(adapters))
-    await gateway.refresh()
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        async with serving(gateway, listener, ServerSettings(**settings)) as server:
+async def serve(engine, adapters=(), **options):
+    """`engine` may be a list of replicas."""
+    settings = ServerSettings(port=0, **options)
+    gateway = Gateway(fleet_of(*engine if isinstance(engine, list) else [engine]), settings, list(adapters))
+    await gateway.start()
+    with listen(settings) as listener:
+        async with serving(gateway, listener, settings) as server:
             yield server
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+async def is_ready(client, route="../ready"):
+    try:
+        return await client.call(route)
+    except CredenceError:
+        return False
+
+
+async def scraped(url):
+    """A function that adds up the samples of a metric that have the given labels."""
+    async with aiohttp.request("GET", URL(str(url)).with_path("/metrics")) as response:
+        samples = [
+            s for family in text_string_to_metric_families(await response.text()) for s in family.samples
+        ]
+
+    def total(name, **labels):
+        return sum(
+            s.value for s in samples if s.name == f"credence_{name}" and labels.items() <= s.labels.items()
+        )
+
+    total.samples = samples
+    return total
 
 
 @asynccontextmanager
@@ -48,11 +87,13 @@ def text_of(chunks, index=0):
 
 
 async def eventually(condition, seconds=30):
-    """Wait until the coroutine function `condition` gives something true, and return that."""
+    """Wait until `condition`, a function or a coroutine function, gives something true, and return that."""
     async with asyncio.timeout(seconds):
-        while not (result := await condition()):  # noqa: ASYNC110
+        while True:
+            result = condition()
+            if result := await result if inspect.isawaitable(result) else result:
+                return result
             await asyncio.sleep(0.02)
-    return result
 
 
 async def run(*command, **options):
@@ -66,18 +107,19 @@ async def run(*command, **options):
 @asynccontextmanager
 async def serve_command(*command, **options):
     """A `credence serve` process that is ready, and its URL."""
-    process = await asyncio.create_subprocess_exec(
-        *map(str, command), "--port", "0", stderr=asyncio.subprocess.PIPE, **options
-    )
-    try:
-        log = ""
-        async with asyncio.timeout(180):
-            while "Ready at " not in log:
-                line = await process.stderr.readline()
-                assert line, log
-                log += line.decode()
-        yield process, log.split("Ready at ")[1].strip()
-    finally:
-        if process.returncode is None:
-            process.terminate()
-        await process.communicate()
+    with tempfile.NamedTemporaryFile("r") as log:  # a pipe that nobody reads would fill up
+        process = await asyncio.create_subprocess_exec(
+            *map(str, command), "--port", "0", stderr=log, **options
+        )
+        process.log = Path(log.name)
+
+        async def announced():
+            assert process.returncode is None, process.log.read_text()
+            return re.search(r"Ready at (http://[^\s\"]+)", process.log.read_text())
+
+        try:
+            yield process, (await eventually(announced, 180))[1]
+        finally:
+            if process.returncode is None:
+                process.terminate()
+            await process.wait()

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from credence.errors import RequestError
+from credence.errors import CredenceError, RequestError
 from credence.sampling import abstention
 from credence.sampling.error_bound import error_bounds, promises
 from credence.scoring.adapter import Ballot, Evidence, Record
@@ -144,7 +144,7 @@ async def test_a_servers_default_holds_until_a_request_replaces_it(fake):
         assert await abstains(api, VOTE, max_samples=1)
         assert not await abstains(api, "chat/completions", confidence={"abstain_below": 0.4})
         assert not await abstains(api, "chat/completions", confidence={"abstain_below": None})
-    with pytest.raises(RequestError, match="smallest `max_error`"):
+    with pytest.raises(CredenceError, match="smallest `max_error`"):
         await scripted_api(fake, WITH_EVIDENCE, max_error=0.001).__aenter__()
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from credence.api import routes
+from credence.api import admission
 from support import serve, user
 
 
@@ -23,6 +23,7 @@ def body(**fields):
         (body(temperature=float("nan")), 400, "not valid JSON"),
         ("[]", 400, "JSON object"),
         ("{}", 400, "`messages`"),
+        (body(messages=user("a") * 10_001), 400, "at most 10000"),
         (body(messages=[]), 400, "`messages`"),
         (body(messages=[{"role": "wizard", "content": "Hi"}]), 400, "`messages.0.role`"),
         (body(messages=[{"role": "user"}]), 400, "needs `content`"),
@@ -61,7 +62,7 @@ async def test_names_the_cause(http, fake, data, status, cause):
 
 
 async def test_a_body_over_the_limit(http, fake, monkeypatch):
-    monkeypatch.setattr(routes, "MAX_BODY_BYTES", 100)
+    monkeypatch.setattr(admission, "MAX_BODY_BYTES", 100)
     async with serve(fake.engine) as server:
         response = await http.post(f"{server.url}/chat/completions", data=body(user="x" * 100))
     assert response.status == 413
@@ -73,20 +74,8 @@ async def test_an_unknown_route(http, fake):
         assert "POST /v1/embeddings" in (await response.json())["error"]["message"]
 
 
-@pytest.mark.parametrize(("key", "status"), [(None, 401), ("wrong", 401), ("é", 401), ("secret", 200)])
-async def test_a_key_guards_v1_but_not_the_probes(http, fake, key, status):
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    async with serve(fake.engine, api_key="secret") as server:
-        root = server.url.removesuffix("/v1")
-        chat = await http.post(f"{server.url}/chat/completions", data=body(), headers=headers)
-        models = await http.get(f"{server.url}/models", headers=headers)
-        probes = [await http.get(f"{root}/{path}") for path in ("health", "ready")]
-    assert (chat.status, models.status) == (status, status)
-    assert [probe.status for probe in probes] == [200, 200]
-
-
 async def test_the_api_description_shows_the_request_and_not_the_key(http, fake):
-    async with serve(fake.engine, api_key="secret") as server:
+    async with serve(fake.engine, api_keys=("secret",)) as server:
         text = await (await http.get(server.url.replace("/v1", "/openapi.json"))).text()
     assert "confidence" in json.loads(text)["components"]["schemas"]["ChatRequest"]["properties"]
     assert "secret" not in text

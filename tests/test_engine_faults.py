@@ -7,18 +7,18 @@ from contextlib import aclosing
 
 import pytest
 
-from credence.api import gateway
+from credence.api import replica
 from credence.engines.http_client import HttpClient
-from credence.errors import CredenceError, EngineError, RequestError
+from credence.errors import EngineError, RequestError
 from credence.scoring import scorer
-from support import eventually, serve, user
+from support import eventually, is_ready, serve, user
 
 ASK = {"messages": user("Where?")}
 
 
 @pytest.fixture
 async def api(fake, monkeypatch):
-    monkeypatch.setattr(gateway, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(replica, "POLL_SECONDS", 0.02)
     async with serve(fake.engine, [await fake.adapter()]) as server, HttpClient(server.url) as client:
         fake.reads.clear()
         yield client
@@ -179,14 +179,8 @@ async def test_top_logprobs_are_refused_only_where_reads_garble_them(fake, garbl
 
 
 async def test_an_engine_that_returns_with_other_weights_gets_no_traffic(api, fake, caplog):
-    async def is_ready():
-        try:
-            return await api.call("../ready")
-        except CredenceError:
-            return False
-
     async def is_down():
-        return not await is_ready()
+        return not await is_ready(api)
 
     async def canaries_failed():
         return "canaries" in caplog.text
@@ -199,5 +193,24 @@ async def test_an_engine_that_returns_with_other_weights_gets_no_traffic(api, fa
         await whole(api)
     assert fake.chats == []
     fake.weights = 0
-    await eventually(is_ready)
+    await eventually(lambda: is_ready(api))
     assert (await whole(api))[1]["calibrated"]
+
+
+@either_way
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda chunk: {},
+        lambda chunk: chunk | {"choices": [7]},
+        lambda chunk: chunk | {"choices": [{"index": 0, "delta": {"content": 7}, "message": {"content": 7}}]},
+        lambda chunk: chunk | {"created": math.nan},
+        lambda chunk: [chunk],
+    ],
+)
+async def test_garbage_is_a_clean_error_and_the_next_request_is_served(api, fake, ask, spoil):
+    fake.spoil_chunk = spoil
+    with pytest.raises(EngineError, match="The engine"):
+        await ask(api)
+    fake.spoil_chunk = lambda chunk: chunk
+    assert (await ask(api))[1]["calibrated"]

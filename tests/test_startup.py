@@ -78,9 +78,9 @@ async def test_a_taken_port_a_missing_engine_and_an_unknown_model(fake):
         nobody = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
         for settings, cause in [
             (ServerSettings(port=taken.getsockname()[1]), "Cannot listen"),
-            (ServerSettings(EngineSettings(url=nobody), port=0), "No vLLM answers"),
-            (ServerSettings(EngineSettings(url="localhost:8100"), port=0), "needs a URL such as"),
-            (ServerSettings(EngineSettings("other", url=fake.url), port=0), "does not serve other"),
+            (ServerSettings(EngineSettings(urls=(nobody,)), port=0), "No vLLM answers"),
+            (ServerSettings(EngineSettings(urls=("localhost:8100",)), port=0), "needs a URL such as"),
+            (ServerSettings(EngineSettings("other", urls=(fake.url,)), port=0), "does not serve other"),
         ]:
             with pytest.raises(CredenceError, match=cause):
                 await running_server(settings).__aenter__()

@@ -1,9 +1,9 @@
 """The command line. Heavy imports wait inside the commands."""
 
-import logging
 import signal
 import sys
 from collections.abc import Coroutine
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +18,7 @@ from credence.settings import (
     STRATEGIES,
     EngineKind,
     EngineSettings,
+    LogFormat,
     ServerSettings,
     StateMethod,
 )
@@ -46,11 +47,16 @@ Engine = Annotated[
 EngineUrl = Annotated[
     list[str] | None,
     Option(
-        envvar="CREDENCE_ENGINE_URL", metavar="URL", help="A running vLLM, such as http://127.0.0.1:8100/v1."
+        envvar="CREDENCE_ENGINE_URL",
+        metavar="URL",
+        help="A running vLLM, such as http://127.0.0.1:8100/v1. Repeatable.",
     ),
 ]
 EngineKey = Annotated[
     str | None, Option(envvar="CREDENCE_ENGINE_API_KEY", metavar="KEY", help="That vLLM's key.")
+]
+Ranks = Annotated[
+    int, Option(envvar="CREDENCE_DATA_PARALLEL_SIZE", min=1, help="vLLM's own --data-parallel-size.")
 ]
 VllmCommand = Annotated[
     str,
@@ -79,6 +85,11 @@ RunFile = Annotated[
 ]
 
 
+def _served(name: str, help: str, **limits: Any) -> Any:
+    """An option of `serve`, which is also a variable."""
+    return Option(f"--{name}", envvar=f"CREDENCE_{name.upper().replace('-', '_')}", help=help, **limits)
+
+
 @app.command()
 def serve(
     model: Model = None,
@@ -86,38 +97,67 @@ def serve(
     engine_url: EngineUrl = None,
     engine_api_key: EngineKey = None,
     vllm_command: VllmCommand = DEFAULT_VLLM_COMMAND,
+    data_parallel_size: Ranks = 1,
+    engine_timeout: Annotated[
+        float, _served("engine-timeout", "The longest silence of vLLM, in seconds.", min=0.001)
+    ] = EngineSettings.timeout,
+    wait_for_engine: Annotated[
+        bool, _served("wait-for-engine", "Start, and answer 503, while no vLLM is ready.")
+    ] = False,
     adapter: Adapters = None,
-    host: Annotated[str, Option(envvar="CREDENCE_HOST")] = "127.0.0.1",
-    port: Annotated[int, Option(envvar="CREDENCE_PORT", min=0, max=65535)] = 8000,
-    api_key: ApiKey = None,
+    host: Annotated[str, _served("host", "The address to listen on.")] = ServerSettings.host,
+    port: Annotated[int, _served("port", "The port.", min=0, max=65535)] = ServerSettings.port,
+    api_key: Annotated[
+        list[str] | None, _served("api-key", "A key for clients. Repeatable.", metavar="KEY")
+    ] = None,
+    allow_no_key: Annotated[bool, _served("allow-no-key", "Listen beyond loopback without a key.")] = False,
+    cors_origin: Annotated[
+        list[str] | None, _served("cors-origin", "An origin whose pages may call. Repeatable.")
+    ] = None,
     abstain_below: Annotated[
-        float | None,
-        Option(
-            envvar="CREDENCE_ABSTAIN_BELOW",
-            min=0,
-            max=1,
-            help="By default, withhold answers under this score.",
-        ),
+        float | None, _served("abstain-below", "The default of `abstain_below`.", min=0, max=1)
     ] = None,
     max_error: Annotated[
-        float | None,
-        Option(
-            envvar="CREDENCE_MAX_ERROR",
-            min=0.001,
-            max=0.999,
-            help="By default, withhold answers so that at most this share of the rest is wrong.",
-        ),
+        float | None, _served("max-error", "The default of `max_error`.", min=0.001, max=0.999)
     ] = None,
     embedding_model: EmbeddingModel = DEFAULT_EMBEDDING_MODEL,
+    workers: Annotated[int, _served("workers", "Gateway processes, in front of vLLM.", min=1)] = 1,
+    max_in_flight: Annotated[
+        int, _served("max-in-flight", "Sequences a worker takes on before it answers 429.", min=1)
+    ] = ServerSettings.max_in_flight,
+    drain_seconds: Annotated[
+        int, _served("drain-seconds", "How long requests may go on after SIGTERM.", min=0)
+    ] = ServerSettings.drain_seconds,
+    metrics_port: Annotated[
+        int | None, _served("metrics-port", "Move /metrics to this port.", min=1, max=65535)
+    ] = None,
+    log_format: Annotated[
+        LogFormat, _served("log-format", "One line of text, or one JSON object, an event.")
+    ] = "text",
 ) -> None:
     """Serve chat completions with a confidence on each."""
     from credence.commands.serve import serve
 
-    engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command)
+    engines = _engine(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     settings = ServerSettings(
-        engine_settings, tuple(adapter or ()), host, port, api_key, abstain_below, max_error, embedding_model
+        engine=replace(engines, timeout=engine_timeout),
+        adapters=tuple(adapter or ()),
+        host=host,
+        port=port,
+        api_keys=tuple(filter(None, api_key or ())),
+        allow_no_key=allow_no_key,
+        cors_origins=tuple(cors_origin or ()),
+        abstain_below=abstain_below,
+        max_error=max_error,
+        embedding_model=embedding_model,
+        workers=workers,
+        max_in_flight=max_in_flight,
+        drain_seconds=drain_seconds,
+        wait_for_engine=wait_for_engine,
+        metrics_port=metrics_port,
+        log_format=log_format,
     )
-    _run(serve(settings), if_stopped=None)
+    _run(serve(settings), None, log_format)
 
 
 @app.command()
@@ -144,6 +184,12 @@ def ask(
 @app.command()
 def fit(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write the adapter to.")],
+    if_missing: Annotated[
+        bool,
+        Option(
+            "--if-missing", help="Keep the adapter in --out, or copy a shipped one there, if there is one."
+        ),
+    ] = False,
     model: Model = None,
     data: Data = None,
     limit: Limit = None,
@@ -164,6 +210,7 @@ def fit(
     engine_url: EngineUrl = None,
     engine_api_key: EngineKey = None,
     vllm_command: VllmCommand = DEFAULT_VLLM_COMMAND,
+    data_parallel_size: Ranks = 1,
     states: Annotated[
         StateMethod | None,
         Option(help="Take hidden states from a local forward pass, or from reads (the default with vLLM)."),
@@ -187,8 +234,10 @@ def fit(
             mix.continuations.token_budget = token_budget
         if vote_questions is not None:
             mix.votes.questions = vote_questions
-        plan = FitPlan(mix, data_dir, states, weights, embedding_model, concurrency, run_file, out)
-        await fit(_engine(model, engine, engine_url, engine_api_key, vllm_command), plan)
+        plan = FitPlan(
+            mix, data_dir, states, weights, embedding_model, concurrency, run_file, out, if_missing
+        )
+        await fit(_engine(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size), plan)
 
     _run(planned(), _RESUMABLE)
 
@@ -223,6 +272,7 @@ def evaluate(
     engine_url: EngineUrl = None,
     engine_api_key: EngineKey = None,
     vllm_command: VllmCommand = DEFAULT_VLLM_COMMAND,
+    data_parallel_size: Ranks = 1,
     concurrency: Concurrency = 24,
     run_file: RunFile = None,
 ) -> None:
@@ -230,7 +280,7 @@ def evaluate(
     from credence.commands.evaluate import evaluate
     from credence.evaluation.trials import TrialPlan
 
-    engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command)
+    engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     settings = ServerSettings(engine_settings, tuple(adapter or ()), port=0)
     if sca and (segments or lookahead):
         raise typer.BadParameter("it cannot go with --segments or --lookahead", param_hint="--sca")
@@ -246,20 +296,25 @@ _RESUMABLE = "Interrupted. Run the same command to resume."
 
 
 def _engine(
-    model: str | None, kind: EngineKind | None, urls: list[str] | None, api_key: str | None, command: str
+    model: str | None,
+    kind: EngineKind | None,
+    urls: list[str] | None,
+    api_key: str | None,
+    command: str,
+    ranks: int,
 ) -> EngineSettings:
-    if urls and len(urls) > 1:
-        raise typer.BadParameter("only one is supported", param_hint="--engine-url")
     if urls and kind == "embedded":
         raise typer.BadParameter("it cannot go with --engine embedded", param_hint="--engine-url")
-    return EngineSettings(model, kind or "embedded", urls[0] if urls else None, api_key, command)
+    return EngineSettings(model, kind or "embedded", tuple(urls or ()), api_key, command, ranks)
 
 
-def _run(command: Coroutine[Any, Any, None], if_stopped: str | None) -> None:
+def _run(command: Coroutine[Any, Any, None], if_stopped: str | None, log_format: LogFormat = "text") -> None:
     """A signal cancels the command, so that it closes what it opened. `if_stopped` makes that a failure."""
     import asyncio
 
     import uvloop
+
+    from credence.logs import configure_logging
 
     async def main() -> None:
         task = asyncio.ensure_future(command)
@@ -268,8 +323,7 @@ def _run(command: Coroutine[Any, Any, None], if_stopped: str | None) -> None:
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
         await task
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("credence").setLevel(logging.INFO)
+    configure_logging(log_format)
     try:
         uvloop.run(main())
     except CredenceError as error:

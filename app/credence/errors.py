@@ -54,6 +54,16 @@ class Unreachable(EngineError):
     status = 503
 
 
+class EngineTimeout(EngineError):
+    """The engine took a request, and then sent nothing for too long."""
+
+    status = 504
+
+
+class UnfitEngine(CredenceError):
+    """The engine works, but lacks something that scoring needs."""
+
+
 def unknown_model(name: str, served: Iterable[str]) -> RequestError:
     return RequestError(
         f"The model `{name}` does not exist. This server has: {', '.join(served)}.",

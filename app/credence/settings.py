@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 EngineKind = Literal["embedded", "vllm"]
+LogFormat = Literal["text", "json"]
 StateMethod = Literal["local", "http"]
 Strategy = Literal["paragraph", "sentence", "periodic", "entropy"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
@@ -15,11 +16,13 @@ DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 @dataclass(frozen=True)
 class EngineSettings:
-    model: str | None = None  # None: all that `url` serves, or else the default model
-    kind: EngineKind = "embedded"  # what to start where there is no `url`
-    url: str | None = None
+    model: str | None = None  # None: all that `urls` serve, or else the default model
+    kind: EngineKind = "embedded"  # what to start where there are no `urls`
+    urls: tuple[str, ...] = ()
     api_key: str | None = field(default=None, repr=False)
     vllm_command: str = DEFAULT_VLLM_COMMAND
+    data_parallel_size: int = 1
+    timeout: float = 600.0  # as long as OpenAI's clients wait
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,15 @@ class ServerSettings:
     adapters: tuple[Path, ...] = ()
     host: str = "127.0.0.1"
     port: int = 8000
-    api_key: str | None = field(default=None, repr=False)
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    allow_no_key: bool = False
+    cors_origins: tuple[str, ...] = ()
     abstain_below: float | None = None
     max_error: float | None = None
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
+    workers: int = 1
+    max_in_flight: int = 4096
+    drain_seconds: int = 20
+    wait_for_engine: bool = False
+    metrics_port: int | None = None
+    log_format: LogFormat = "text"

@@ -3,38 +3,39 @@
 from contextlib import aclosing
 
 from credence.api.schemas import ChatRequest
-from credence.api.service import Service
+from credence.api.service import Call
 from credence.api.wire import Wire, emit_completion
 from credence.engines.base import Json
 from credence.errors import EngineError
 from credence.sampling.abstention import Procedure, least_score, screened
 from credence.sampling.choices import UNFINISHED, Emit, Job, complete_choices, stream_choices
 from credence.scoring.scope import temperature_of
-from credence.scoring.scorer import Scorer
 
 
-async def complete_chat(service: Service, scorer: Scorer, chat: ChatRequest) -> Json:
-    wire = Wire(chat, scorer)
+async def complete_chat(call: Call, chat: ChatRequest) -> Json:
+    wire = Wire(chat, call.scorer)
     if chat.confidence is None:
-        return wire.completion(await scorer.engine.complete(wire.engine_request))
-    job = service.job(scorer, wire.engine_request, chat.confidence)
+        reply = await call.scorer.engine.complete(wire.engine_request)
+        call.usage.note(reply.get("usage"))
+        return wire.completion(reply)
+    job = call.job(wire.engine_request, chat.confidence)
     return wire.completion(await _screened_completion(job, await _least_score(job)))
 
 
-async def stream_chat(service: Service, scorer: Scorer, chat: ChatRequest, emit: Emit) -> None:
-    wire = Wire(chat, scorer)
+async def stream_chat(call: Call, chat: ChatRequest, emit: Emit) -> None:
+    wire = Wire(chat, call.scorer)
     send = wire.sender(emit)
     if chat.confidence is None:
-        await _relay_unscored(scorer, wire.engine_request, send)
+        await _relay_unscored(call, wire.engine_request, chat.wants_usage, send)
         return
-    job = service.job(scorer, wire.engine_request, chat.confidence)
+    job = call.job(wire.engine_request, chat.confidence)
     least = await _least_score(job)
     if least is None:
         await stream_choices(job, send)
     else:
         # Text that may be withheld cannot go out before its score is known.
         request = {name: value for name, value in job.request.items() if name != "stream_options"}
-        completion = await _screened_completion(Job(scorer, request, job.options, job.usage), least)
+        completion = await _screened_completion(Job(call.scorer, request, job.options, job.usage), least)
         await emit_completion(completion, chat.wants_usage, send)
 
 
@@ -47,11 +48,14 @@ async def _screened_completion(job: Job, least: float | None) -> Json:
     return completion | {"choices": [screened(choice, least) for choice in completion["choices"]]}
 
 
-async def _relay_unscored(scorer: Scorer, request: Json, send: Emit) -> None:
+async def _relay_unscored(call: Call, request: Json, wants_usage: bool, send: Emit) -> None:
     unfinished = request.get("n") or 1
-    async with aclosing(scorer.engine.stream(request)) as chunks:
+    counted = request if wants_usage else request | {"stream_options": {"include_usage": True}}
+    async with aclosing(call.scorer.engine.stream(counted)) as chunks:
         async for chunk in chunks:
             unfinished -= sum(bool(choice.get("finish_reason")) for choice in chunk["choices"])
-            await send(chunk)
+            call.usage.note(chunk.get("usage"))
+            if chunk["choices"] or wants_usage:
+                await send(chunk)
     if unfinished:
         raise EngineError(UNFINISHED)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -16,13 +17,28 @@ from credence.sampling.choices import Emit
 logger = logging.getLogger(__name__)
 
 
-def json_response(content: Json, status: int = 200) -> Response:
-    return Response(orjson.dumps(content), status, media_type="application/json")
+# The key in an ASGI scope for the status of a failure that came after the status line.
+FAILURE = "credence.failure"
+_LAST_EVENT_SECONDS = 10
+_RETRY_AFTER = {429: "1", 503: "5"}
 
 
-def error_body(error: CredenceError) -> Json:
-    kind = "invalid_request_error" if error.status < 500 else "server_error"
-    return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
+def error_response(error: CredenceError) -> Response:
+    headers = {"Retry-After": _RETRY_AFTER[error.status]} if error.status in _RETRY_AFTER else None
+    return Response(_error_body(error), error.status, headers, "application/json")
+
+
+def _error_body(error: CredenceError) -> bytes:
+    kind = (
+        "rate_limit_error"
+        if error.status == 429
+        else "invalid_request_error"
+        if error.status < 500
+        else "server_error"
+    )
+    return orjson.dumps(
+        {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
+    )
 
 
 def as_credence_error(error: Exception) -> CredenceError:
@@ -33,46 +49,45 @@ def as_credence_error(error: Exception) -> CredenceError:
     )
 
 
-class DeferredJson(Response):
-    def __init__(self, produce: Callable[[], Awaitable[Json]]) -> None:
-        super().__init__()
-        self._produce = produce
+async def reply_with_json(
+    produce: Callable[[], Awaitable[Json]], scope: Scope, receive: Receive, send: Send
+) -> None:
+    async def respond() -> None:
+        await Response(orjson.dumps(await produce()), media_type="application/json")(scope, receive, send)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def respond() -> None:
-            await json_response(await self._produce())(scope, receive, send)
-
-        await _until_disconnect(receive, respond())
+    await _until_disconnect(receive, respond())
 
 
-class EventStream(Response):
+async def reply_with_events(
+    produce: Callable[[Emit], Awaitable[None]], scope: Scope, receive: Receive, send: Send
+) -> None:
     """The status line waits for the first event, so that a refusal can still be a 4xx."""
+    started = False
 
-    def __init__(self, produce: Callable[[Emit], Awaitable[None]]) -> None:
-        super().__init__()
-        self._produce = produce
-        self._started = False
+    async def write(data: bytes, more: bool = True) -> None:
+        nonlocal started
+        if not started:
+            started = True
+            await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
+        await send({"type": "http.response.body", "body": b"data: %b\n\n" % data, "more_body": more})
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await _until_disconnect(receive, self._respond(send))
-
-    async def _respond(self, send: Send) -> None:
-        async def write(data: bytes, more: bool = True) -> None:
-            if not self._started:
-                self._started = True
-                await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
-            await send({"type": "http.response.body", "body": b"data: %b\n\n" % data, "more_body": more})
-
+    async def respond() -> None:
         try:
-            await self._produce(lambda event: write(orjson.dumps(event)))
+            await produce(lambda event: write(orjson.dumps(event)))
         except Exception as error:
-            if not self._started:
+            if not started:
                 raise
             if not isinstance(error, CredenceError):
                 logger.exception("A stream failed")
-            await write(orjson.dumps(error_body(as_credence_error(error))), more=False)
+            failure = as_credence_error(error)
+            scope[FAILURE] = failure.status
+            with suppress(TimeoutError):  # the client may have stopped reading
+                async with asyncio.timeout(_LAST_EVENT_SECONDS):
+                    await write(_error_body(failure), more=False)
         else:
             await write(b"[DONE]", more=False)
+
+    await _until_disconnect(receive, respond())
 
 
 _EVENT_HEADERS = [
@@ -93,3 +108,4 @@ async def _until_disconnect(receive: Receive, work: Coroutine[Any, Any, None]) -
     finally:
         working.cancel()
         hung_up.cancel()
+        await asyncio.wait([working])  # its place in the limits is free only once it has let go

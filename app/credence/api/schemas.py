@@ -11,6 +11,7 @@ from credence.scoring.options import ConfidenceOptions
 
 MAX_CHOICES = 128  # as at OpenAI
 MAX_SAMPLES = 64
+MAX_MESSAGES = 10_000
 # For a request that multiplies its work: of choices times samples times look-ahead branches, and of
 # that times the token limit.
 MAX_SEQUENCES = 256
@@ -41,7 +42,7 @@ _Stop = Annotated[str, Field(min_length=1, max_length=1000)]
 
 class ChatRequest(_Open):
     model: str | None = None
-    messages: list[Message] = Field(min_length=1)
+    messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES)
     confidence: ConfidenceOptions | None = Field(
         ConfidenceOptions(), description="`false` turns scoring off."
     )
@@ -90,17 +91,20 @@ class ChatRequest(_Open):
     def samples_a_choice(self) -> int:
         return 1
 
-    def require_bounded_work(self, context_length: int) -> None:
+    @property
+    def sequences(self) -> int:
         lookahead = self.confidence.lookahead if self.confidence else None
-        a_choice = self.samples_a_choice * (1 + (lookahead.branches if lookahead else 0))
-        sequences = (self.n or 1) * a_choice
+        return (self.n or 1) * self.samples_a_choice * (1 + (lookahead.branches if lookahead else 0))
+
+    def require_bounded_work(self, context_length: int) -> None:
+        sequences = self.sequences
         if sequences > MAX_SEQUENCES:
             raise RequestError(
                 f"`n` times `max_samples` times one more than the branches of `lookahead` is {sequences}, "
                 f"and the limit is {MAX_SEQUENCES}."
             )
         if (
-            a_choice > 1
+            sequences > (self.n or 1)
             and sequences * (self.max_completion_tokens or self.max_tokens or context_length) > MAX_TOKENS
         ):
             raise RequestError(

@@ -1,8 +1,10 @@
-"""What the routes share."""
+"""What the routes share, and one request's attempt on one replica."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from credence.api.admission import Admission
 from credence.api.gateway import Gateway
+from credence.api.observer import Observer
 from credence.engines.base import Json
 from credence.sampling.choices import Job
 from credence.sampling.embedder import Embedder
@@ -16,12 +18,19 @@ from credence.scoring.usage import Usage
 class Service:
     gateway: Gateway
     embedder: Embedder
-    defaults: ConfidenceOptions
+    admission: Admission
+    observer: Observer = field(default_factory=Observer)
 
-    def job(self, scorer: Scorer, request: Json, given: ConfidenceOptions) -> Job:
+
+@dataclass(frozen=True)
+class Call:
+    service: Service
+    scorer: Scorer
+    usage: Usage = field(default_factory=Usage)
+
+    def job(self, request: Json, given: ConfidenceOptions) -> Job:
         """Each option that the request gives, even as null, replaces the server's."""
-        options = self.defaults.model_copy(
-            update={name: getattr(given, name) for name in given.model_fields_set}
-        )
-        require_segment_scores(scorer, request, options)
-        return Job(scorer, request, options, Usage())
+        own = {name: getattr(given, name) for name in given.model_fields_set}
+        options = self.service.gateway.defaults.model_copy(update=own)
+        require_segment_scores(self.scorer, request, options)
+        return Job(self.scorer, request, options, self.usage)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from credence.api.schemas import EarlyStopRequest, VoteRequest
-from credence.api.service import Service
+from credence.api.service import Call
 from credence.api.wire import Wire, emit_completion
 from credence.concurrency import together
 from credence.engines.base import Json
@@ -13,18 +13,17 @@ from credence.sampling.abstention import Procedure, least_score, screened, witho
 from credence.sampling.choices import Emit, completion_of
 from credence.sampling.vote import Outcome, VotePlan, hold_vote
 from credence.scoring.scope import temperature_of
-from credence.scoring.scorer import Scorer
 
 _Progress = Callable[[Json, int, Json], Awaitable[None]]
 
 
-async def complete_vote(service: Service, scorer: Scorer, body: VoteRequest) -> Json:
-    wire = Wire(body, scorer)
-    return wire.completion(await _decide(service, scorer, body, wire, None))
+async def complete_vote(call: Call, body: VoteRequest) -> Json:
+    wire = Wire(body, call.scorer)
+    return wire.completion(await _decide(call, body, wire, None))
 
 
-async def stream_vote(service: Service, scorer: Scorer, body: VoteRequest, emit: Emit) -> None:
-    wire = Wire(body, scorer)
+async def stream_vote(call: Call, body: VoteRequest, emit: Emit) -> None:
+    wire = Wire(body, call.scorer)
     send = wire.sender(emit)
     opened: dict[int, Json] = {}
 
@@ -35,14 +34,12 @@ async def stream_vote(service: Service, scorer: Scorer, body: VoteRequest, emit:
             await send(chunk_like(head, {"index": index, "delta": {"role": "assistant"}}))
         await send(chunk_like(head, {"index": index, "delta": {"content": ""}}) | {"tts": summary})
 
-    completion = await _decide(service, scorer, body, wire, progress)
+    completion = await _decide(call, body, wire, progress)
     await emit_completion(completion | next(iter(opened.values())), body.wants_usage, send, opened=True)
 
 
-async def _decide(
-    service: Service, scorer: Scorer, body: VoteRequest, wire: Wire, progress: _Progress | None
-) -> Json:
-    job = service.job(scorer, wire.engine_request, body.sample_options)
+async def _decide(call: Call, body: VoteRequest, wire: Wire, progress: _Progress | None) -> Json:
+    job = call.job(wire.engine_request, body.sample_options)
     temperature = temperature_of(job.request)
     # Greedy samples are all one answer, whose agreeing with itself says nothing.
     max_samples = body.max_samples if temperature else 1
@@ -50,8 +47,8 @@ async def _decide(
         procedure = Procedure(temperature, max_samples, stops_early=True, threshold=body.threshold)
     else:
         procedure = Procedure(temperature, max_samples)
-    least = await least_score(scorer, job.options, procedure)
-    rule = procedure.rule(scorer.adapter.votes if scorer.adapter else None)
+    least = await least_score(call.scorer, job.options, procedure)
+    rule = procedure.rule(call.scorer.adapter.votes if call.scorer.adapter else None)
     plan = VotePlan(rule, max_samples, body.wave_size or (1 if procedure.stops_early else max_samples))
 
     async def report(index: int, so_far: Outcome) -> None:
@@ -63,7 +60,8 @@ async def _decide(
             )
 
     outcomes = await together(
-        hold_vote(job, plan, service.embedder, index, partial(report, index)) for index in range(job.choices)
+        hold_vote(job, plan, call.service.embedder, index, partial(report, index))
+        for index in range(job.choices)
     )
     completion = completion_of([outcome.chosen for outcome in outcomes], job.usage)
     choices = []

@@ -59,7 +59,10 @@ async def open_examiner(settings: ServerSettings, run_file: Path) -> AsyncIterat
     with closing(RunStore(run_file)) as store:
         async with running_server(settings) as server, HttpClient(server.url, peer="The server") as client:
             yield Examiner(
-                client, server.gateway.scorer(None), settings.engine.url or settings.engine.kind, store
+                client,
+                server.gateway.scorer(None),
+                " ".join(settings.engine.urls) or settings.engine.kind,
+                store,
             )
 
 

@@ -21,9 +21,10 @@ from credence.fitting.run_store import RunStore
 from credence.fitting.states import LocalStates, RecoveredStates, StateSource, check_states
 from credence.fitting.tree import grow_trees
 from credence.sampling.embedder import Embedder
-from credence.scoring.adapter import save_adapter
-from credence.scoring.matching import served_models
+from credence.scoring.adapter import FILE_NAME, Adapter, save_adapter
+from credence.scoring.matching import served_models, shipped_adapters
 from credence.settings import EngineSettings, StateMethod
+from credence.shipped import DEFAULT_MODEL
 
 logger = logging.getLogger(__name__)
 
@@ -38,16 +39,20 @@ class FitPlan:
     concurrency: int
     run_file: Path | None
     out: Path
+    if_missing: bool
 
 
 async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     recipe = plan.recipe
+    settings = replace(settings, model=settings.model or recipe.model)
+    if plan.if_missing and _has_adapter(plan.out, settings):
+        logger.info("%s holds an adapter, so none is fitted", plan.out)
+        return
     if not recipe.sources:
         raise CredenceError("Give the questions to fit on, with --data or --recipe.")
     asks = plan_asks(recipe, plan.data_dir)
     require_enough_questions(asks)
     _prepare_folder(plan.out)
-    settings = replace(settings, model=settings.model or recipe.model)
 
     from credence.fitting.output_embedding import load_output_embedding  # slow, so after the checks
 
@@ -70,11 +75,27 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         harvest = Harvest(model.name, rollouts, trees, collector.surprisal_threshold)
         name = recipe.name if recipe.name and recipe.model in (model.name, model.root) else slug
         adapter = await assemble_adapter(name, engine, embedding, states, embedder, harvest)
-    save_adapter(adapter, plan.out)
-    card = model_card(adapter)
-    (plan.out / "README.md").write_text(card, encoding="utf-8")
-    print(card)
+    print(_write(adapter, plan.out))
     logger.info("Serve it with: credence serve --model %s --adapter %s", model.name, plan.out)
+
+
+def _has_adapter(out: Path, settings: EngineSettings) -> bool:
+    if (out / FILE_NAME).exists():
+        return True
+    model = settings.model or (None if settings.urls else DEFAULT_MODEL)
+    shipped = next((adapter for adapter in shipped_adapters() if adapter.base_model == model), None)
+    if shipped:
+        _prepare_folder(out)
+        _write(shipped, out)
+    return shipped is not None
+
+
+def _write(adapter: Adapter, out: Path) -> str:
+    """Gives its card."""
+    save_adapter(adapter, out)
+    card = model_card(adapter)
+    (out / "README.md").write_text(card, encoding="utf-8")
+    return card
 
 
 def _state_source(
@@ -100,5 +121,5 @@ def _prepare_folder(out: Path) -> None:
         raise CredenceError(f"Cannot create the folder {out}: {error.strerror}.") from None
     if not os.access(out, os.W_OK):
         raise CredenceError(f"Cannot write to {out}.")
-    if (out / "README.md").exists() and not (out / "adapter.json").exists():
+    if (out / "README.md").exists() and not (out / FILE_NAME).exists():
         raise CredenceError(f"The adapter's card would replace {out / 'README.md'}. Choose another --out.")

@@ -2,14 +2,63 @@
 
 import asyncio
 import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
 
-from credence.api.server import running_server
+from prometheus_client import start_http_server
+
+from credence import metrics
+from credence.api.server import listen, open_gateway, serving, url_of
+from credence.api.workers import running_workers
+from credence.engines.selection import with_running_vllm
+from credence.errors import CredenceError
 from credence.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
 
 
 async def serve(settings: ServerSettings) -> None:
-    async with running_server(settings) as server:
-        logger.info("Ready at %s", server.url)
+    if settings.workers > 1 and not settings.engine.urls and settings.engine.kind == "embedded":
+        raise CredenceError("--workers needs vLLM: each worker would load the embedded model again.")
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(listen(settings))
+        folder = (
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="credence-"))
+            if settings.workers > 1
+            else None
+        )
+        stack.enter_context(_metrics_port(settings, folder))
+        if folder is None:
+            gateway = await stack.enter_async_context(open_gateway(settings))
+            await stack.enter_async_context(serving(gateway, listener, settings))
+        else:
+            shared = replace(
+                settings, engine=await stack.enter_async_context(with_running_vllm(settings.engine))
+            )
+            async with open_gateway(shared):
+                pass  # what would stop every worker stops the command, and is said once
+            await stack.enter_async_context(
+                running_workers(listener, replace(shared, wait_for_engine=True), folder)
+            )
+        logger.info("Ready at %s", url_of(listener))
         await asyncio.Event().wait()
+
+
+@contextmanager
+def _metrics_port(settings: ServerSettings, shared_folder: str | None) -> Iterator[None]:
+    if settings.metrics_port is None:
+        yield
+        return
+    try:
+        server, _ = start_http_server(settings.metrics_port, settings.host, metrics.registry(shared_folder))
+    except OSError as error:
+        raise CredenceError(
+            f"Cannot listen on --metrics-port {settings.metrics_port}: {error.strerror}."
+        ) from None
+    with server:
+        try:
+            yield
+        finally:
+            server.shutdown()

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from copy import copy
 from typing import Self
 
 import aiohttp
@@ -11,29 +12,45 @@ from yarl import URL
 
 from credence.engines.base import Json
 from credence.engines.events import EventParser
-from credence.errors import CredenceError, EngineError, RequestError, Unreachable
+from credence.errors import CredenceError, EngineError, EngineTimeout, RequestError, Unreachable
+
+
+def base_url_of(text: str, peer: str = "The engine") -> URL:
+    try:
+        url = URL(text.rstrip("/"))
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise CredenceError(f"{peer} needs a URL such as http://127.0.0.1:8100/v1.")
+    return (url if url.name == "v1" else url / "v1") / ""
 
 
 class HttpClient:
-    def __init__(self, base_url: str, api_key: str | None = None, peer: str = "The engine") -> None:
-        try:
-            url = URL(base_url.rstrip("/"))
-        except ValueError:
-            url = URL()
-        if url.scheme not in ("http", "https") or not url.host:
-            raise CredenceError(f"{peer} needs a URL such as http://127.0.0.1:8100/v1.")
-        self.base_url = (url if url.name == "v1" else url / "v1") / ""
+    def __init__(
+        self,
+        base_url: str,
+        api_key: str | None = None,
+        peer: str = "The engine",
+        timeout: float | None = None,
+    ) -> None:
+        """`timeout` is the longest silence within a reply, and before it."""
+        self.base_url = base_url_of(base_url, peer)
         self.api_key = api_key
         self._peer = peer
-        headers = {"Content-Type": "application/json"}
+        self._headers = {"Content-Type": "application/json"}
         if api_key:
-            headers["Authorization"] = f"Bearer {api_key}"
+            self._headers["Authorization"] = f"Bearer {api_key}"
         self._session = aiohttp.ClientSession(
-            headers=headers,
             # vLLM closes idle connections after 5 s, and does its own queueing.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
-            timeout=aiohttp.ClientTimeout(sock_connect=10),
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=timeout),
         )
+
+    def at(self, base_url: URL, headers: dict[str, str] | None = None) -> Self:
+        """A client of another server, which shares this one's connections and is closed with it."""
+        other = copy(self)
+        other.base_url, other._headers = base_url, self._headers | (headers or {})
+        return other
 
     async def __aenter__(self) -> Self:
         return self
@@ -64,17 +81,19 @@ class HttpClient:
         url = self.base_url.join(URL(path))
         try:
             try:
-                response = await self._session.request(method, url, data=data)
+                response = await self._session.request(method, url, data=data, headers=self._headers)
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
                 # An idle connection was closed just as we reused it. Nothing has been received.
-                response = await self._session.request(method, url, data=data)
+                response = await self._session.request(method, url, data=data, headers=self._headers)
             async with response:
                 if response.status != 200:
                     raise self._refusal(response.status, await response.text(errors="replace"))
                 yield response
         # The cause holds the address, which is for the operator's eyes and not for clients'.
-        except aiohttp.ClientConnectorError as error:
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unreachable(f"{self._peer} cannot be reached.") from error
+        except aiohttp.SocketTimeoutError as error:
+            raise EngineTimeout(f"{self._peer} has sent nothing for too long.") from error
         except aiohttp.ClientError as error:
             raise EngineError(f"{self._peer} broke off its reply ({type(error).__name__}).") from error
 

@@ -1,13 +1,14 @@
-"""Opening the engine that the settings name."""
+"""Opening the engines that the settings name."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from credence.engines.base import Engine
+from credence.engines.fleet import EACH_ADDRESS, Fleet, VllmFleet, fleet_of
 from credence.engines.http_client import HttpClient
 from credence.engines.launcher import launched_vllm
-from credence.engines.vllm import VllmEngine
 from credence.errors import CredenceError, EngineError, RequestError
 from credence.settings import EngineSettings
 from credence.shipped import DEFAULT_MODEL
@@ -17,26 +18,48 @@ if TYPE_CHECKING:
 
 
 @asynccontextmanager
+async def open_fleet(settings: EngineSettings) -> AsyncIterator[Fleet]:
+    async with with_running_vllm(settings) as running:
+        if running.urls:
+            first = running.urls[0].removeprefix(EACH_ADDRESS)
+            async with HttpClient(first, running.api_key, timeout=running.timeout) as client:
+                yield VllmFleet(client, running.urls, running.data_parallel_size)
+        else:
+            with open_embedded(settings.model or DEFAULT_MODEL) as embedded:
+                yield fleet_of(embedded)
+
+
+@asynccontextmanager
 async def open_engine(settings: EngineSettings) -> AsyncIterator[Engine]:
-    model = settings.model or DEFAULT_MODEL
-    if settings.url:
-        async with HttpClient(settings.url, settings.api_key) as client:
-            engine = VllmEngine(client)
+    """The first replica that answers, for work that has one engine."""
+    async with open_fleet(settings) as fleet:
+        problem = "Its host has no address."
+        for engine in (await fleet()).values():
             try:
                 await engine.models()
             except (EngineError, RequestError) as error:
-                cause = f" ({error.__cause__})" if error.__cause__ else ""
-                raise CredenceError(
-                    f"No vLLM answers at --engine-url: {error}{cause} "
-                    "Check the URL, that vLLM has finished starting, and --engine-api-key if it has a key."
-                ) from None
-            yield engine
-    elif settings.kind == "vllm":
-        async with launched_vllm(settings.vllm_command, model) as client:
-            yield VllmEngine(client)
-    else:
-        with open_embedded(model) as embedded:
-            yield embedded
+                problem = f"{error} ({error.__cause__})" if error.__cause__ else str(error)
+            else:
+                yield engine
+                return
+        raise no_vllm(problem)
+
+
+def no_vllm(problem: str) -> CredenceError:
+    return CredenceError(
+        f"No vLLM answers at --engine-url: {problem} "
+        "Check the URL, that vLLM has finished starting, and --engine-api-key if it has a key."
+    )
+
+
+@asynccontextmanager
+async def with_running_vllm(settings: EngineSettings) -> AsyncIterator[EngineSettings]:
+    """Where the settings ask for a vLLM of our own, start it, and give settings that name its URL."""
+    if settings.urls or settings.kind == "embedded":
+        yield settings
+        return
+    async with launched_vllm(settings.vllm_command, settings.model or DEFAULT_MODEL) as client:
+        yield replace(settings, urls=(str(client.base_url),), api_key=client.api_key)
 
 
 def open_embedded(model: str) -> "closing[EmbeddedEngine]":

@@ -3,9 +3,11 @@
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 
+from credence import metrics
 from credence.engines.base import Json, ServedModel, is_logprob
+from credence.engines.chunks import HEAD_FIELDS
 from credence.engines.http_client import HttpClient
-from credence.errors import CredenceError, EngineError, RequestError
+from credence.errors import EngineError, RequestError, UnfitEngine
 
 _PROBE = "A word:"
 
@@ -31,7 +33,7 @@ class VllmEngine:
         self._top_logprobs_are_safe = await self._reads_spare_top_logprobs(model)
 
     async def complete(self, request: Json) -> Json:
-        return _checked(await self._client.call("chat/completions", self._prepared(request)))
+        return _checked(await self._client.call("chat/completions", self._prepared(request)), "message")
 
     async def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
         route, body = "chat/completions", self._prepared(request)
@@ -40,7 +42,7 @@ class VllmEngine:
             del body["messages"]
         async with aclosing(self._client.stream(route, body)) as chunks:
             async for chunk in chunks:
-                yield _checked(_as_chat_chunk(chunk) if after else chunk)
+                yield _checked(_as_chat_chunk(chunk) if after else chunk, "delta")
 
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
@@ -51,12 +53,18 @@ class VllmEngine:
             found = reply["choices"][0]["logprobs"]["top_logprobs"][0]
             logprobs = [found[f"token_id:{row}"] for row in rows]
         except (LookupError, TypeError):
-            raise EngineError(
+            raise UnfitEngine(
                 "The engine ignores `logprob_token_ids`, which scoring needs. Use vLLM 0.32 or later, "
                 "with no proxy in between that drops unknown fields."
             ) from None
         if not all(map(is_logprob, logprobs)):
             raise EngineError("The engine gave a logprob that is not finite.")
+        # vLLM tells this only with --enable-prompt-tokens-details.
+        match reply:
+            case {"usage": {"prompt_tokens_details": {"cached_tokens": int(cached)}}} if (
+                0 <= cached <= len(token_ids)
+            ):
+                metrics.count_read(len(token_ids), cached)
         return logprobs
 
     async def tokenize(self, model: str, source: str | list[Json]) -> list[int]:
@@ -90,7 +98,7 @@ class VllmEngine:
         with _expecting("a logprob"):
             is_raw = reply["choices"][0]["logprobs"]["token_logprobs"][0] < -1e-6
         if not is_raw:
-            raise CredenceError(
+            raise UnfitEngine(
                 "The engine's logprobs are not the model's own. Start vLLM with --logprobs-mode raw_logprobs."
             )
 
@@ -130,17 +138,19 @@ def _as_chat_chunk(chunk: Json) -> Json:
     return chunk
 
 
-def _checked(reply: Json) -> Json:
-    """Leave only finish reasons that OpenAI's clients know."""
-    try:
+def _checked(reply: Json, body: str) -> Json:
+    """Refuse what has not OpenAI's shape, and leave only finish reasons that its clients know."""
+    with _expecting("choices"):
+        if not all(name in reply for name in HEAD_FIELDS) or not isinstance(reply["choices"], list):
+            raise ValueError
         for choice in reply["choices"]:
+            if not isinstance(choice["index"], int) or not isinstance(choice[body].get("content") or "", str):
+                raise ValueError
             reason = choice.get("finish_reason")
             if reason in ("abort", "error"):
                 raise EngineError(f"The engine gave up on the answer ({reason}).")
             if reason == "repetition":
                 choice["finish_reason"] = "length"
-    except (LookupError, TypeError, AttributeError):
-        raise EngineError("The engine's reply has no `choices`.") from None
     return reply
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from functools import cache
 
 from credence.engines.base import Engine, ServedModel
 from credence.errors import CredenceError
@@ -13,6 +14,7 @@ from credence.shipped import ADAPTERS
 logger = logging.getLogger(__name__)
 
 
+@cache
 def shipped_adapters() -> list[Adapter]:
     return [load_adapter(path) for path in sorted(ADAPTERS.glob(f"*/{FILE_NAME}"))]
 
@@ -25,13 +27,19 @@ async def served_models(engine: Engine, only: str | None) -> list[ServedModel]:
     return chosen
 
 
-async def verified_scorers(engine: Engine, only: str | None, given: list[Adapter]) -> dict[str, Scorer]:
-    """A scorer for each served name. Raises, with the remedy, where a score would be wrong."""
+async def verified_scorers(
+    engine: Engine, only: str | None, given: list[Adapter], again: bool = False
+) -> dict[str, Scorer]:
+    """A scorer for each served name. Raises, with the remedy, where a score would be wrong.
+
+    `again`: the engine has passed, and has not been away since, so its weights alone are checked.
+    """
     models = await served_models(engine, only)
-    await engine.check(models[0])
+    if not again:
+        await engine.check(models[0])
     if len(given) == len(models) == 1:
         # There is no doubt which is meant, and the checks tell whether a copy or an alias is that model.
-        return {models[0].name: await _verified(engine, models[0], given[0])}
+        return {models[0].name: await _verified(engine, models[0], given[0], again)}
     for adapter in given:
         if not any(_is_for(adapter, model) for model in models):
             raise CredenceError(
@@ -45,16 +53,19 @@ async def verified_scorers(engine: Engine, only: str | None, given: list[Adapter
     for model in models:
         match = next((adapter for adapter in candidates if _is_for(adapter, model)), None)
         if match is None:
-            logger.warning(
+            logger.log(
+                logging.DEBUG if again else logging.WARNING,
                 "%s has no adapter, so its scores are not calibrated. Fit one: %s",
                 model.name,
                 _fit_command(model),
             )
-        scorers[model.name] = await _verified(engine, model, match) if match else Scorer(engine, model, None)
+        scorers[model.name] = (
+            await _verified(engine, model, match, again) if match else Scorer(engine, model, None)
+        )
     return scorers
 
 
-async def _verified(engine: Engine, model: ServedModel, adapter: Adapter) -> Scorer:
+async def _verified(engine: Engine, model: ServedModel, adapter: Adapter, again: bool) -> Scorer:
     remedy = f"Serve {adapter.base_model} as it was fitted, or fit an adapter: {_fit_command(model)}"
     if await tokenizer_hash(engine, model.name) != adapter.tokenizer_hash:
         raise CredenceError(
@@ -66,7 +77,13 @@ async def _verified(engine: Engine, model: ServedModel, adapter: Adapter) -> Sco
             f"The canaries of the adapter {adapter.id} fail on {model.name} (off by {drift:.2f}, limit "
             f"{TOLERANCE}): its weights, quantisation or chat template differ. {remedy}"
         )
-    logger.info("%s is scored by the adapter %s (canaries off by %.2f)", model.name, adapter.id, drift)
+    logger.log(
+        logging.DEBUG if again else logging.INFO,
+        "%s is scored by the adapter %s (canaries off by %.2f)",
+        model.name,
+        adapter.id,
+        drift,
+    )
     return Scorer(engine, model, adapter)
 
 

@@ -1,8 +1,10 @@
 """Scoring one choice while it grows."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 
+from credence import metrics
 from credence.engines.base import Json
 from credence.errors import RequestError
 from credence.scoring.confidence import Confidence, Segment
@@ -74,11 +76,13 @@ class Tracker:
 
     async def finish(self) -> Confidence:
         if not self.cut:
+            start = time.perf_counter()
             self.answer = self._transcript.answer(self._prompt_ids)
             confidence = await self._scorer.score(self._request, self.answer)
             for task in self._scoring:
                 if not self.cut:
                     await task
+            metrics.SCORING_SECONDS.labels(self._scorer.model.name).observe(time.perf_counter() - start)
         if self.cut:
             self.close()
             self.answer = self._transcript.answer(self._prompt_ids, self.cut)

@@ -11,6 +11,14 @@ class Usage:
     answer_tokens: int = 0
     lookahead_tokens: int = 0
 
+    def note(self, from_engine: Json | None) -> None:
+        """For an answer whose tokens did not come one by one."""
+        if from_engine:
+            self.prompt_tokens, self.answer_tokens = (
+                from_engine["prompt_tokens"],
+                from_engine["completion_tokens"],
+            )
+
     def report(self, from_engine: Json | None = None) -> Json:
         """OpenAI's `usage`. The engine's own has more detail, where it covers every answer."""
         usage = from_engine or {"prompt_tokens": self.prompt_tokens, "completion_tokens": self.answer_tokens}

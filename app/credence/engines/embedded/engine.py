@@ -13,6 +13,7 @@ import torch
 from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
+from credence import metrics
 from credence.engines.base import Json, ServedModel
 from credence.engines.chunks import joined
 from credence.engines.embedded.choice import Choice
@@ -138,8 +139,10 @@ class EmbeddedEngine:
         if max(token_ids) >= self._vocabulary_size:
             raise RequestError("A token id lies outside the model's vocabulary.")
         mailbox = _Mailbox()
-        with self._running([Job(list(token_ids), salt, mailbox.put, mailbox.put, wants_state, urgent=True)]):
+        job = Job(list(token_ids), salt, mailbox.put, mailbox.put, wants_state, urgent=True)
+        with self._running([job]):
             result: torch.Tensor = await mailbox.get()
+        metrics.count_read(len(token_ids), max(len(token_ids) - job.computed, 0))
         return result
 
     @contextmanager

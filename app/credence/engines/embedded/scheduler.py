@@ -29,6 +29,7 @@ class Job:
     fail: Callable[[Exception], None]
     wants_state: bool = False
     urgent: bool = False
+    computed: int = 0  # tokens that were not in the cache
     closed: bool = False  # set from any thread to cancel
     path: list[Node] = field(default_factory=list)
 
@@ -79,6 +80,7 @@ class Scheduler:
                 end = len(job.path)
                 spans.append(Span(job.tokens[end - added : end], [node.slot for node in job.path]))
                 budget -= added
+                job.computed += added
             if len(job.path) < len(job.tokens):
                 break
             if job.urgent and not spans:

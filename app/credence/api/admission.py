@@ -1,0 +1,74 @@
+"""The limits on what comes in."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from starlette.requests import Request
+
+from credence import metrics
+from credence.errors import RequestError
+
+MAX_BODY_BYTES = 32 * 2**20  # room for several images
+BODY_DEADLINE_SECONDS = 60.0
+# A body counts as one more sequence for each of these, so the limit also bounds the memory of bodies.
+BYTES_A_SEQUENCE = 2**18
+
+
+class Admission:
+    """Counts the sequences that requests may have running in the engines."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._taken = 0
+
+    @contextmanager
+    def ticket(self) -> Iterator["Ticket"]:
+        ticket = Ticket(self)
+        try:
+            yield ticket
+        finally:
+            self.change(-ticket.held, ticket.held)
+
+    def change(self, by: int, held: int) -> None:
+        # A request that is alone is let in whatever its size, or it would be told to retry for ever.
+        if by > 0 and self._taken + by > self._limit and self._taken > held:
+            raise RequestError(
+                "The server is at its limit of work in flight.", code="rate_limit_exceeded", status=429
+            )
+        self._taken += by
+        metrics.IN_FLIGHT.inc(by)
+
+
+class Ticket:
+    """One request's share."""
+
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+        self.held = 0
+
+    def raise_to(self, sequences: int) -> None:
+        if sequences > self.held:
+            self._admission.change(sequences - self.held, self.held)
+            self.held = sequences
+
+
+async def read_body(request: Request, ticket: Ticket) -> bytes:
+    body = bytearray()
+    _admit(int(request.headers.get("content-length", 0)), ticket)  # the HTTP parser has checked its form
+    try:
+        async with asyncio.timeout(BODY_DEADLINE_SECONDS):
+            async for part in request.stream():
+                body += part
+                _admit(len(body), ticket)
+    except TimeoutError:
+        raise RequestError(
+            f"The request body took over {BODY_DEADLINE_SECONDS:g} s to arrive.", status=408
+        ) from None
+    return bytes(body)
+
+
+def _admit(size: int, ticket: Ticket) -> None:
+    if size > MAX_BODY_BYTES:
+        raise RequestError(f"The request body is over {MAX_BODY_BYTES // 2**20} MiB.", status=413)
+    ticket.raise_to(1 + size // BYTES_A_SEQUENCE)

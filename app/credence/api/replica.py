@@ -1,0 +1,123 @@
+"""One engine, whether it is fit for traffic, and the requests that are running on it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Literal
+
+from credence.engines.base import Engine, ServedModel
+from credence.errors import CredenceError, EngineError, EngineTimeout, Unreachable
+from credence.scoring.scorer import Scorer
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+POLL_DEADLINE_SECONDS = 10.0
+# After this many polls in a row without any reply, the engine is frozen and its requests are ended.
+_FROZEN_POLLS = 3
+# An engine behind a proxy can be swapped without an outage, so one that is ready is checked again too.
+_POLLS_A_CHECK = {"down": 0, "refused": 10, "ready": 60}
+_CHECK_DEADLINE_SECONDS = 300.0
+
+State = Literal["ready", "down", "refused"]
+Verify = Callable[[Engine, bool], Awaitable[dict[str, Scorer]]]
+
+
+class Replica:
+    def __init__(self, name: str, engine: Engine, verify: Verify) -> None:
+        self.name = name
+        self._engine = engine
+        self._verify = verify
+        self.state: State = "down"
+        self.problem: str | None = None
+        self.scorers: dict[str, Scorer] = {}
+        self.load = 0  # sequences in flight
+        self._models: list[ServedModel] = []
+        self._checked_at = 0.0
+        self._silent_polls = 0
+        self._running: dict[asyncio.Timeout, CredenceError | None] = {}
+
+    @asynccontextmanager
+    async def working(self, sequences: int) -> AsyncIterator[None]:
+        self.load += sequences
+        interruption = asyncio.timeout(None)
+        try:
+            async with interruption:
+                self._running[interruption] = None
+                yield
+        except TimeoutError as error:
+            raise self._running[interruption] or error from None
+        except (Unreachable, EngineTimeout) as error:
+            self._leave("down", str(error))  # without waiting for the next poll
+            raise
+        finally:
+            self.load -= sequences
+            del self._running[interruption]
+
+    def interrupt(self, error: CredenceError) -> None:
+        """End every running request with this error."""
+        for interruption, earlier in self._running.items():
+            if earlier is None:
+                self._running[interruption] = error
+                interruption.reschedule(0)
+
+    async def watch(self) -> None:
+        """A check can queue behind traffic, so the polls go on beside it."""
+
+        async def poll() -> None:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                await self.poll()
+
+        async def check() -> None:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                if time.monotonic() >= self._checked_at + POLL_SECONDS * _POLLS_A_CHECK[self.state]:
+                    await self.check()
+
+        await asyncio.gather(poll(), check())
+
+    async def poll(self) -> None:
+        try:
+            async with asyncio.timeout(POLL_DEADLINE_SECONDS):
+                models = await self._engine.models()
+        except (CredenceError, TimeoutError) as error:
+            self._models = []
+            self._silent_polls = (
+                self._silent_polls + 1 if isinstance(error, TimeoutError | EngineTimeout) else 0
+            )
+            cause = f" ({error.__cause__})" if isinstance(error, Unreachable) else ""
+            self._leave("down", f"{error}{cause}" or "The engine does not answer.")
+            if self._silent_polls >= _FROZEN_POLLS:
+                self.interrupt(Unreachable("The engine has stopped answering."))
+            return
+        self._silent_polls = 0
+        if models != self._models:
+            self._models = models
+            if self.state != "down":
+                self._leave("down", "Its models have changed, and are being checked.")
+
+    async def check(self) -> None:
+        """An engine that was away may be back with other weights, so it gets no traffic until it passes."""
+        models, self._checked_at = self._models, time.monotonic()
+        if not models:
+            return
+        try:
+            async with asyncio.timeout(_CHECK_DEADLINE_SECONDS):
+                scorers = await self._verify(self._engine, self.state == "ready")
+        except (EngineError, TimeoutError) as error:
+            self._leave("down", str(error) or "The engine does not answer its checks.")
+        except CredenceError as error:
+            self._leave("refused", str(error))
+        else:
+            if self._models is models:  # or it was away again meanwhile
+                if self.problem:
+                    logger.info("%s is ready", self.name)
+                self.scorers, self.state, self.problem = scorers, "ready", None
+
+    def _leave(self, state: State, problem: str) -> None:
+        if problem != self.problem:
+            logger.error("%s gets no traffic: %s", self.name, problem)
+        self.state, self.problem = state, problem

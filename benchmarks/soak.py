@@ -1,0 +1,72 @@
+"""The gateway's memory and open files over 50,000 requests, from a replay engine.
+
+Usage: python benchmarks/soak.py
+
+The requests take every route, and include refusals and streams that the client abandons.
+"""
+
+import asyncio
+import sys
+import tempfile
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from harness import SERVE, server
+
+from credence.concurrency import together
+from credence.errors import RequestError
+from credence.scoring.adapter import save_adapter
+
+FAKE = Path(__file__).parent.parent / "tests/fake_vllm.py"
+sys.path.append(str(FAKE.parent))
+from fake_vllm import running_fake  # noqa: E402
+
+ROUNDS, REQUESTS, CLIENTS = 10, 5000, 50
+
+
+async def ask(client, number):
+    text = f"How many?\n\n{number}"
+    request = {"messages": [{"role": "user", "content": text}]}
+    match number % 20:
+        case 0:
+            async with aclosing(client.stream("chat/completions", request)) as chunks:
+                await anext(chunks)
+        case 1:
+            with suppress(RequestError):
+                await client.call(f"unknown/{number}", request)
+        case 2:
+            await client.call("tts/early-stop", request | {"max_samples": 2})
+        case 3:
+            await client.call("confidence/score", request)
+        case 4 | 5 | 6:
+            *_, last = [chunk async for chunk in client.stream("chat/completions", request)]
+            assert last["choices"][0]["confidence"]["score"]
+        case _:
+            [choice] = (await client.call("chat/completions", request))["choices"]
+            assert (choice["message"]["content"], choice["confidence"]["calibrated"]) == (text, True)
+
+
+async def main():
+    with tempfile.TemporaryDirectory() as folder:
+        async with running_fake() as fake:
+            save_adapter(await fake.scripted_adapter(), Path(folder))
+        async with (
+            server(sys.executable, FAKE, "--host", "127.0.0.1") as (engine, _),
+            server(*SERVE, "--engine-url", engine.base_url, "--adapter", folder) as (client, process),
+        ):
+
+            async def keep_asking(numbers):
+                for number in numbers:
+                    await ask(client, number)
+
+            for done in range(REQUESTS, ROUNDS * REQUESTS + 1, REQUESTS):
+                numbers = iter(range(done - REQUESTS, done))
+                await together(keep_asking(numbers) for _ in range(CLIENTS))
+                print(
+                    f"{done:,} requests: {process.memory_info().rss / 2**20:.1f} MiB, {process.num_fds()} open files",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: Credence, type: file, options: {path: /etc/grafana/dashboards}}

@@ -1,0 +1,117 @@
+# For `promtool test rules`. Each series is healthy for about an hour, and then not.
+rule_files: [../deploy/prometheus/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="credence"}', values: 1x60 0x60}
+    alert_rule_test:
+      - {alertname: CredenceDown, eval_time: 60m}
+      - alertname: CredenceDown
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: page, job: credence}
+            exp_annotations: {summary: "A gateway does not answer."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_replicas{state="ready"}', values: 1x60 0x60}
+    alert_rule_test:
+      - {alertname: CredenceNoReplica, eval_time: 60m}
+      - alertname: CredenceNoReplica
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "No engine is fit for traffic."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_replicas{state="down"}', values: 0x55 1x65}
+    alert_rule_test:
+      - {alertname: CredenceReplicaDown, eval_time: 60m}
+      - alertname: CredenceReplicaDown
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A replica does not answer."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_replicas{state="refused"}', values: 0x60 1x60}
+    alert_rule_test:
+      - {alertname: CredenceReplicaRefused, eval_time: 60m}
+      - alertname: CredenceReplicaRefused
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A replica has failed its canaries or another check. The log names it."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_errors_total{fault="server"}', values: 0+1x60 60+5x60}
+      - {series: 'credence_requests_total{status="200"}', values: 0+100x121}
+    alert_rule_test:
+      - {alertname: CredenceErrors, eval_time: 60m}
+      - alertname: CredenceErrors
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Over 2% of requests fail."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_requests_total{status="429"}', values: 0+1x60 60+5x60}
+      - {series: 'credence_requests_total{status="200"}', values: 0+100x121}
+    alert_rule_test:
+      - {alertname: CredenceOverloaded, eval_time: 60m}
+      - alertname: CredenceOverloaded
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Requests are refused at the limit of work in flight."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_answers_total{model="m", outcome="read_failed"}', values: 0+1x60 60+5x60}
+      - {series: 'credence_answers_total{model="m", outcome="calibrated"}', values: 0+100x121}
+    alert_rule_test:
+      - {alertname: CredenceReadsFail, eval_time: 60m}
+      - alertname: CredenceReadsFail
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Over 2% of answers get no score."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_answers_total{model="m", outcome="out_of_scope"}', values: 0+10x60 600+50x60}
+      - {series: 'credence_answers_total{model="m", outcome="calibrated"}', values: 0+100x121}
+    alert_rule_test:
+      - {alertname: CredenceUncalibrated, eval_time: 60m}
+      - alertname: CredenceUncalibrated
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations: {summary: "Over 20% of scores are not calibrated."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_score_drift{model="m"}', values: 0.1x60 0.4x60}
+    alert_rule_test:
+      - {alertname: CredenceScoreDrift, eval_time: 60m}
+      - alertname: CredenceScoreDrift
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations: {summary: "Traffic is unlike the adapter's data. Run `credence eval` on recent questions."}
+  - interval: 1m
+    input_series:
+      - {series: 'credence_read_tokens_total{cache="miss"}', values: 0+20x60 1200+500x60}
+      - {series: 'credence_read_tokens_total{cache="hit"}', values: 0+100x121}
+      - {series: 'credence_answers_total{model="m", outcome="calibrated"}', values: 0+10x121}
+    alert_rule_test:
+      - {alertname: CredenceReadsMissTheCache, eval_time: 60m}
+      - alertname: CredenceReadsMissTheCache
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Reads compute their text again. Is a load balancer between gateway and vLLM?"}
+  # Every one of a few requests fails.
+  - interval: 1m
+    input_series:
+      - {series: 'credence_errors_total{fault="server"}', values: 0+1x60}
+      - {series: 'credence_requests_total{status="502"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: CredenceErrors, eval_time: 60m}

@@ -1,0 +1,230 @@
+"""Several engines behind one gateway, and engines that die, freeze and come back, over real sockets."""
+
+import asyncio
+import signal
+import socket
+import sys
+from collections import Counter
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+
+import pytest
+from yarl import URL
+
+from credence.api import replica
+from credence.api.server import running_server
+from credence.engines.http_client import HttpClient
+from credence.errors import EngineError
+from credence.scoring.adapter import save_adapter
+from credence.settings import EngineSettings, ServerSettings
+from fake_vllm import running_fake
+from support import ROOT, chunks_of, eventually, free_port, is_ready, scraped, text_of, user
+
+
+def ask(text):
+    return {"messages": user(text)}
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(replica, "POLL_SECONDS", 0.05)
+
+
+@pytest.fixture
+async def gateway(fake, tmp_path):
+    save_adapter(await fake.adapter(), tmp_path)
+
+    @asynccontextmanager
+    async def start(*urls, wait=False, **engine):
+        settings = ServerSettings(
+            EngineSettings(urls=urls, **engine), (tmp_path,), port=0, wait_for_engine=wait
+        )
+        async with running_server(settings) as server, HttpClient(server.url) as client:
+            yield client
+
+    return start
+
+
+class EngineProcess:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+
+    async def start(self, *options):
+        arguments = [
+            ROOT / "tests/fake_vllm.py",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            self.port,
+            "--pause",
+            0.002,
+        ]
+        self.process = await asyncio.create_subprocess_exec(sys.executable, *map(str, [*arguments, *options]))
+        async with HttpClient(self.url) as client:
+            await eventually(lambda: is_ready(client, "models"))
+
+    async def kill(self):
+        if self.process.returncode is None:
+            self.process.kill()
+        await self.process.wait()
+
+
+@pytest.fixture
+async def engine_process():
+    process = EngineProcess()
+    await process.start()
+    yield process
+    await process.kill()
+
+
+async def replicas_are(client, **counts):
+    async def so():
+        total = await scraped(client.base_url)
+        return all(total("replicas", state=state) == count for state, count in counts.items())
+
+    return await eventually(so)
+
+
+async def test_requests_go_to_the_least_loaded_replica_and_their_reads_and_samples_stay_there(gateway, fake):
+    async with running_fake() as other, gateway(fake.url, other.url) as client, AsyncExitStack() as stack:
+        for engine in (fake, other):
+            engine.chats_may_finish.clear()
+        for number in range(6):
+            await anext(
+                await stack.enter_async_context(aclosing(client.stream("chat/completions", ask(f"{number}"))))
+            )
+        assert (len(fake.chats), len(other.chats)) == (3, 3)
+        for engine in (fake, other):
+            engine.chats_may_finish.set()
+            engine.text = "7"
+        votes = [ask(f"How many {letter}?") | {"max_samples": 3} for letter in "abcdef"]
+        await asyncio.gather(*(client.call("tts/self-consistency", vote) for vote in votes))
+    for engine in (fake, other):
+        visits = Counter(tuple(ids[:11]) for ids, _ in engine.ranks if ids[:3] == engine.encode("How"))
+        assert set(visits.values()) == {6}
+
+
+async def test_a_read_keeps_the_rank_of_its_answer(gateway, fake):
+    async with gateway(fake.url, data_parallel_size=3) as client:
+        await asyncio.gather(*(chunks_of(client, ask(f"§{number}")) for number in range(9)))
+    visits = Counter((ids[1], rank) for ids, rank in fake.ranks if ids[0] == ord("§"))
+    assert list(visits.values()) == [2] * 9
+    assert {rank for _, rank in visits} == {"0", "1", "2"}
+
+
+async def test_each_address_of_a_headless_service_is_a_replica_while_it_is_listed(gateway, fake, monkeypatch):
+    addresses, look_up = [], socket.getaddrinfo
+
+    def cluster_dns(host, port, *rest, **options):
+        if host != "vllm.test":
+            return look_up(host, port, *rest, **options)
+        if not addresses:
+            raise socket.gaierror
+        return [found for address in addresses for found in look_up(address, port, *rest, **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", cluster_dns)
+    port = URL(fake.url).port
+    async with (
+        running_fake("127.0.0.2", port) as other,
+        gateway(f"dns+http://vllm.test:{port}", wait=True) as client,
+    ):
+        assert not await is_ready(client)
+        addresses += ["127.0.0.1", "127.0.0.2"]
+        await replicas_are(client, ready=2)
+        addresses.remove("127.0.0.1")
+        await replicas_are(client, ready=1, down=0)
+        await asyncio.gather(*(chunks_of(client, ask("Hi")) for _ in range(4)))
+        assert (len(fake.chats), len(other.chats)) == (0, 4)
+
+
+async def test_when_one_of_two_dies_no_request_fails_and_other_weights_get_no_traffic(
+    gateway, fake, engine_process
+):
+    fake.echoes = True
+    async with gateway(fake.url, engine_process.url) as client:
+
+        async def keep_asking():
+            for number in range(40):
+                [choice] = (await client.call("chat/completions", ask(f"Q{number}")))["choices"]
+                assert choice["message"]["content"] == f"Q{number}"
+
+        asking = asyncio.gather(*(keep_asking() for _ in range(4)))
+        await eventually(lambda: len(fake.chats) > 10)
+        await engine_process.kill()
+        streams = await asyncio.gather(*(chunks_of(client, ask("New")) for _ in range(8)))
+        await asking
+        assert [text_of(stream) for stream in streams] == ["New"] * 8
+
+        await engine_process.start("--weights", 1)
+        await replicas_are(client, ready=1, refused=1)
+        fake.chats.clear()
+        await asyncio.gather(*(chunks_of(client, ask("Hi")) for _ in range(8)))
+        assert len(fake.chats) == 8
+
+        await engine_process.kill()
+        await engine_process.start()
+        await replicas_are(client, ready=2)
+
+
+async def test_weights_that_change_without_an_outage_are_found(gateway, fake):
+    async with gateway(fake.url) as client:
+        fake.weights = 1
+        assert await replicas_are(client, ready=0, refused=1)
+
+
+async def test_a_request_that_fails_on_two_replicas_is_not_handed_to_a_third(gateway, fake):
+    fake.text = None
+    async with gateway(fake.url, data_parallel_size=3) as client:
+        with pytest.raises(EngineError):
+            await client.call("chat/completions", ask("Hi"))
+    assert len(fake.chats) == 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(signal.SIGKILL, "broke off"), (signal.SIGSTOP, "stopped answering")]
+)
+async def test_an_engine_that_dies_or_freezes_mid_stream(gateway, engine_process, monkeypatch, fault, cause):
+    async with gateway(engine_process.url) as client:
+        stream = client.stream("chat/completions", ask("x" * 1000))
+        await anext(stream)
+        monkeypatch.setattr(replica, "POLL_DEADLINE_SECONDS", 0.1)
+        engine_process.process.send_signal(fault)
+        with pytest.raises(EngineError, match=cause):
+            await anext(chunk async for chunk in stream if chunk["choices"][0].get("confidence"))
+        await replicas_are(client, ready=0)
+        monkeypatch.setattr(replica, "POLL_DEADLINE_SECONDS", 10)
+        if fault == signal.SIGSTOP:
+            engine_process.process.send_signal(signal.SIGCONT)
+        else:
+            await engine_process.start()
+        await eventually(lambda: is_ready(client))
+        assert (await chunks_of(client, ask("Again")))[-1]["choices"][0]["confidence"]["calibrated"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_an_engine_that_answers_polls_but_not_requests_times_out(gateway, fake, stream):
+    async with gateway(fake.url, timeout=0.5) as client:
+        fake.chats_may_finish.clear()
+        with pytest.raises(EngineError, match="nothing for too long"):
+            await (chunks_of(client, ask("Hi")) if stream else client.call("chat/completions", ask("Hi")))
+        fake.chats_may_finish.set()
+        await eventually(lambda: is_ready(client))
+        assert text_of(await chunks_of(client, ask("Hi"))) == fake.text
+
+
+async def test_a_thousand_streams_at_once_are_whole_and_apart(gateway, fake):
+    fake.echoes, fake.tokens_a_chunk = True, 4
+    texts = [f"{number}.\n\nOf {number}." for number in range(1000)]
+    async with gateway(fake.url) as client:
+        fake.chats_may_finish.clear()
+        asking = asyncio.gather(*(chunks_of(client, ask(text)) for text in texts))
+        await eventually(lambda: fake.open_streams == 1000, 60)
+        fake.chats_may_finish.set()
+        streams = await asking
+        alone = (await chunks_of(client, ask(texts[617])))[-1]["choices"][0]["confidence"]
+    assert [text_of(stream) for stream in streams] == texts
+    confidences = [stream[-1]["choices"][0]["confidence"] for stream in streams]
+    assert [[s["end"] for s in c["segments"] if s["score"]] for c in confidences] == [
+        [t.index("O"), len(t)] for t in texts
+    ]
+    assert confidences[617] == alone
