@@ -13,8 +13,9 @@ import psutil
 from credence.commands.evaluate import open_examiner
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
+from credence.fitting.files.loading import load_questions
 from credence.fitting.prompts import chat, question_text
-from credence.fitting.questions import load_questions, sample_questions
+from credence.fitting.questions import sample_questions
 from credence.fitting.workers import map_with_progress
 from credence.settings import EngineSettings, ServerSettings
 

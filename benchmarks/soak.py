@@ -62,8 +62,9 @@ async def main():
             for done in range(REQUESTS, ROUNDS * REQUESTS + 1, REQUESTS):
                 numbers = iter(range(done - REQUESTS, done))
                 await together(keep_asking(numbers) for _ in range(CLIENTS))
+                memory = process.memory_info().rss / 2**20
                 print(
-                    f"{done:,} requests: {process.memory_info().rss / 2**20:.1f} MiB, {process.num_fds()} open files",
+                    f"{done:,} requests: {memory:.1f} MiB, {process.num_fds()} open files",
                     flush=True,
                 )
 

@@ -37,6 +37,7 @@ class FakeVllm:
         self.continuation = "Then Rome.\n\nAnd so on, at length."
         self.belief = lambda text: 0.5  # what the scripted adapter makes of a prompt and its answer
         self.pause = 0
+        self.spelling = "a"
         self.echoes = False  # the answer is the last message
         self.spoil_chunk = lambda chunk: chunk
         self.chats_may_finish = asyncio.Event()
@@ -142,6 +143,7 @@ class FakeVllm:
         else:
             found = {"a": -1, "b": -9999} if self.garbles_top_logprobs else {"a": -1, "b": -2, "c": -3}
         logprobs = {"top_logprobs": [found], "token_logprobs": [0.0 if self.processed_logprobs else -1.0]}
+        logprobs["tokens"] = [self.spelling]
         usage = {"prompt_tokens_details": {"cached_tokens": len(body["prompt"]) // 4 * 4}}
         return web.json_response({"choices": [{"logprobs": logprobs}], "usage": usage})
 

@@ -82,7 +82,7 @@ async def test_eval_measures_segments_and_sca(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["fit", "--out", "a"], "--data or --recipe"),
+        (["fit", "--out", "a", "--data", "few.jsonl", "--column", "question=Frage"], "no column `Frage`"),
         (["fit", "--out", "a", "--data", "few.jsonl"], "There are 5"),
         (["eval", "--data", "absent.jsonl"], "Cannot read absent.jsonl"),
         (["serve", "--adapter", "absent"], "Cannot read the adapter"),

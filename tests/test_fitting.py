@@ -18,7 +18,6 @@ from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.probe import binned_targets
-from credence.fitting.questions import load_questions
 from credence.fitting.readout import fit_calibrator, fit_readout
 from credence.fitting.recipe import Recipe, Source, load_recipe
 from credence.fitting.rollouts import Collector, require_same_model
@@ -37,36 +36,6 @@ ROW = {"question": "Où?", "answers": ["Paris"]}
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
-
-
-def test_a_file_as_windows_saves_it_reads_like_a_clean_one(tmp_path):
-    rows = [ROW, {"question": "a\u2028b", "answers": ["7"], "task": "math"}]
-    saved = [{"Question": "Où? ", "ANSWERS": "Paris"}, rows[1] | {"answers": [7], "task": "Math"}]
-    lines = (json.dumps(row, ensure_ascii=False) for row in saved)
-    (tmp_path / "saved").write_bytes(("\ufeff" + "\r\n\r\n".join(lines)).encode())
-    assert load_questions(tmp_path / "saved") == load_questions(write_rows(tmp_path / "clean", rows))
-
-
-@pytest.mark.parametrize(
-    ("row", "cause"),
-    [
-        ({"answers": ["x"]}, "`question`"),
-        (ROW | {"answers": []}, "`answers` is empty"),
-        (ROW | {"task": "essay"}, "`task`"),
-        (ROW | {"task": "math"}, "must be numbers"),
-        (ROW | {"task": "choice"}, "go together"),
-        (ROW | {"task": "choice", "choices": [{"label": "A", "text": "Paris"}]}, "labels"),
-    ],
-)
-def test_a_bad_row_is_named_by_file_and_line(tmp_path, row, cause):
-    with pytest.raises(CredenceError, match=f"q.jsonl, line 2: .*{cause}"):
-        load_questions(write_rows(tmp_path / "q.jsonl", [ROW, row]))
-
-
-def test_a_json_array_is_not_taken_for_json_lines(tmp_path):
-    (tmp_path / "q.json").write_text(json.dumps([ROW], indent=2))
-    with pytest.raises(CredenceError, match="line 1 is not one whole JSON object"):
-        load_questions(tmp_path / "q.json")
 
 
 def test_every_everyday_fact_is_asked_once_and_not_given_away():

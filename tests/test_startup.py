@@ -29,6 +29,7 @@ FAKE_COMMAND = shlex.join([sys.executable, str(ROOT / "tests/fake_vllm.py")])
         ({"weights": 1}, "canaries.*credence fit --model fake"),
         ({"token_offset": 1}, "another tokenizer.*credence fit"),
         ({"spoil_read": lambda found: {"token_id:7": -1.0}}, "ignores `logprob_token_ids`.*vLLM 0.32"),
+        ({"spelling": "token_id:5"}, "without --return-tokens-as-token-ids"),
         ({"processed_logprobs": True}, "--logprobs-mode raw_logprobs"),
     ],
 )

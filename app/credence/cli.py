@@ -22,7 +22,7 @@ from credence.settings import (
     ServerSettings,
     StateMethod,
 )
-from credence.shipped import DEFAULT_MODEL
+from credence.shipped import DEFAULT_MODEL, RECIPES
 
 app = typer.Typer(
     help="An OpenAI-compatible server that says how likely each answer is to be right.",
@@ -75,7 +75,14 @@ EmbeddingModel = Annotated[
     str,
     Option(envvar="CREDENCE_EMBEDDING_MODEL", help="The sentence-transformers model that compares answers."),
 ]
-Data = Annotated[list[Path] | None, Option(metavar="FILE", help="Questions, as JSON Lines. Repeatable.")]
+Data = Annotated[
+    list[str] | None, Option(metavar="FILE|hf://NAME", help="Questions with their answers. Repeatable.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="ROLE=NAME", help="A column of --data, as in question=Frage. Repeatable."),
+]
+Encoding = Annotated[str, Option(help="Of text files in --data.")]
 Limit = Annotated[int | None, Option(min=1, help="Use a fixed random sample of this many questions a file.")]
 MaxTokens = Annotated[int, Option(min=1, help="The longest answer.")]
 System = Annotated[str | None, Option(help="A system prompt.")]
@@ -192,6 +199,8 @@ def fit(
     ] = False,
     model: Model = None,
     data: Data = None,
+    column: Columns = None,
+    encoding: Encoding = "utf-8-sig",
     limit: Limit = None,
     samples: Annotated[
         int, Option(min=0, max=64, help="Sampled answers a question, beside the greedy one.")
@@ -224,12 +233,22 @@ def fit(
 ) -> None:
     """Fit an adapter, so that a model's scores are calibrated."""
     from credence.commands.fit import FitPlan, fit
+    from credence.fitting.files.tables import HUB
     from credence.fitting.recipe import Recipe, Source, load_recipe
 
+    columns = _columns(column)
+    places = [name if name.startswith(HUB) else str(Path(name).absolute()) for name in data or ()]
+
     async def planned() -> None:
-        mix = load_recipe(recipe) if recipe else Recipe()
-        each = {"questions": limit, "samples": samples, "max_tokens": max_tokens, "explained": explained}
-        mix.sources += [Source.model_validate(each | {"data": str(path.absolute())}) for path in data or ()]
+        mix = Recipe() if data and not recipe else load_recipe(recipe or RECIPES / "default.toml")
+        each: dict[str, object] = {
+            "questions": limit,
+            "samples": samples,
+            "max_tokens": max_tokens,
+            "explained": explained,
+        }
+        each |= {"columns": columns, "encoding": encoding}
+        mix.sources += [Source.model_validate(each | {"data": place}) for place in places]
         if token_budget is not None:
             mix.continuations.token_budget = token_budget
         if vote_questions is not None:
@@ -244,7 +263,9 @@ def fit(
 
 @app.command("eval")
 def evaluate(
-    data: Annotated[list[Path], Option(metavar="FILE", help="Questions that fitting never saw. Repeatable.")],
+    data: Annotated[list[str], Option(metavar="FILE|hf://NAME", help="Questions to measure on. Repeatable.")],
+    column: Columns = None,
+    encoding: Encoding = "utf-8-sig",
     model: Model = None,
     adapter: Adapters = None,
     limit: Limit = None,
@@ -279,6 +300,7 @@ def evaluate(
     """Measure the served score, beside raw logprobs on the same answers."""
     from credence.commands.evaluate import evaluate
     from credence.evaluation.trials import TrialPlan
+    from credence.fitting.files.tables import Layout
 
     engine_settings = _engine(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     settings = ServerSettings(engine_settings, tuple(adapter or ()), port=0)
@@ -289,10 +311,28 @@ def evaluate(
     plan = TrialPlan(
         system, instruction, temperatures, max_tokens, strategies, lookahead, ask_the_model, sca, concurrency
     )
-    _run(evaluate(settings, data, limit, plan, run_file or Path("runs/eval.sqlite"), as_json), _RESUMABLE)
+    _run(
+        evaluate(
+            settings,
+            data,
+            Layout(_columns(column), encoding),
+            limit,
+            plan,
+            run_file or Path("runs/eval.sqlite"),
+            as_json,
+        ),
+        _RESUMABLE,
+    )
 
 
 _RESUMABLE = "Interrupted. Run the same command to resume."
+
+
+def _columns(given: list[str] | None) -> dict[str, str]:
+    pairs = [option.partition("=") for option in given or ()]
+    if not all(name for *_, name in pairs):
+        raise typer.BadParameter("write it as ROLE=NAME", param_hint="--column")
+    return {role: name for role, _, name in pairs}
 
 
 def _engine(

@@ -19,7 +19,9 @@ from credence.evaluation.step_summary import steps_table, summarise_steps
 from credence.evaluation.step_trials import StepTrial, step_trial
 from credence.evaluation.summary import result_table, summarise
 from credence.evaluation.trials import Examiner, Trial, TrialPlan, answer_trial, unseen
-from credence.fitting.questions import Question, load_questions, sample_questions
+from credence.fitting.files.loading import load_questions
+from credence.fitting.files.tables import Layout
+from credence.fitting.questions import Question, sample_questions
 from credence.fitting.run_store import RunStore
 from credence.fitting.workers import map_with_progress
 from credence.settings import ServerSettings
@@ -29,20 +31,21 @@ logger = logging.getLogger(__name__)
 
 async def evaluate(
     settings: ServerSettings,
-    files: list[Path],
+    files: list[str],
+    layout: Layout,
     limit: int | None,
     plan: TrialPlan,
     run_file: Path,
     as_json: bool,
 ) -> None:
-    question_sets = {path: load_questions(path) for path in files}
+    question_sets = [(Path(source), load_questions(source, layout)) for source in files]
     results = []
     async with open_examiner(settings, run_file) as examiner:
         scorer = examiner.scorer
         if plan.strategies and not (scorer.adapter and scorer.adapter.segments):
             raise CredenceError("--segments needs an adapter that was fitted on answers of several segments.")
         measure = _measure_sca if plan.sca_samples else _measure_answers
-        for path, questions in question_sets.items():
+        for path, questions in question_sets:
             chosen = sample_questions(unseen(questions, scorer.adapter, path.name), limit)
             results += [
                 {"data": path.name} | result for result in await measure(examiner, plan, chosen, path.name)

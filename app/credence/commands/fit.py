@@ -48,8 +48,6 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     if plan.if_missing and _has_adapter(plan.out, settings):
         logger.info("%s holds an adapter, so none is fitted", plan.out)
         return
-    if not recipe.sources:
-        raise CredenceError("Give the questions to fit on, with --data or --recipe.")
     asks = plan_asks(recipe, plan.data_dir)
     require_enough_questions(asks)
     _prepare_folder(plan.out)

@@ -96,7 +96,12 @@ class VllmEngine:
         request = {"model": model.name, "prompt": prompt, "max_tokens": 1, "logprobs": 0}
         reply = await self._client.call("completions", request | {"temperature": 0.5, "top_k": 1})
         with _expecting("a logprob"):
-            is_raw = reply["choices"][0]["logprobs"]["token_logprobs"][0] < -1e-6
+            logprobs = reply["choices"][0]["logprobs"]
+            is_raw = logprobs["token_logprobs"][0] < -1e-6
+            if logprobs["tokens"][0].startswith("token_id:"):
+                raise UnfitEngine(
+                    "Scoring needs each token's text. Start vLLM without --return-tokens-as-token-ids."
+                )
         if not is_raw:
             raise UnfitEngine(
                 "The engine's logprobs are not the model's own. Start vLLM with --logprobs-mode raw_logprobs."

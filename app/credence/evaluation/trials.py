@@ -51,7 +51,7 @@ class TrialPlan:
     def request(self, question: Question, temperature: float) -> Json:
         text = "\n".join(filter(None, [question_text(question), self.instruction]))
         sampling = {"temperature": temperature, "seed": question.seed, "max_tokens": self.max_tokens}
-        return {"messages": chat(self.system, text)} | sampling
+        return {"messages": question.messages or chat(self.system, text)} | sampling
 
 
 @dataclass(frozen=True)

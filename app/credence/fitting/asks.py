@@ -6,8 +6,10 @@ from pathlib import Path
 from credence.engines.base import Json
 from credence.fitting.arithmetic import arithmetic_questions
 from credence.fitting.facts import fact_questions
+from credence.fitting.files.loading import load_questions
+from credence.fitting.files.tables import HUB, Layout
 from credence.fitting.prompts import Styles, styled_chat
-from credence.fitting.questions import Question, digest, load_questions, sample_questions
+from credence.fitting.questions import Question, digest, sample_questions
 from credence.fitting.recipe import Recipe, Source, Votes, load_toml
 from credence.fitting.splits import Part, split_groups
 from credence.fitting.word_problems import word_problems
@@ -70,7 +72,11 @@ def _questions(source: Source, data_dir: Path) -> list[Question]:
     if source.data in _GENERATORS:
         count = source.skip + (source.questions or _GENERATED_BY_DEFAULT)
         return _GENERATORS[source.data](count)[source.skip :]
-    found = fact_questions() if source.data == _GENERATED_FACTS else load_questions(data_dir / source.data)
+    if source.data == _GENERATED_FACTS:
+        found = fact_questions()
+    else:
+        where = source.data if source.data.startswith(HUB) else data_dir / source.data
+        found = load_questions(where, Layout(source.columns, source.encoding))
     return sample_questions(found, source.questions, source.skip)
 
 

@@ -45,6 +45,8 @@ def chat(system: str | None, *turns: str) -> list[Json]:
 
 def styled_chat(question: Question, styles: Styles, explained: bool = False) -> list[Json]:
     """The style depends on the question alone."""
+    if question.messages:
+        return question.messages
     wording = styles.explained if explained else styles
     rng = random.Random(question.identity)
     # Questions on one passage open alike, so that they share the engine's cache.

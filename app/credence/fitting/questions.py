@@ -1,32 +1,24 @@
-"""Questions with known answers, and the JSON Lines files that hold them."""
+"""Questions with known answers."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     StringConstraints,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
-from credence.errors import CredenceError
-from credence.sampling.numbers import parse_number
+from credence.engines.base import Json
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class _Row(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keys_in_any_case(cls, row: Any) -> Any:
-        return {key.strip().lower(): value for key, value in row.items()} if isinstance(row, dict) else row
 
 
 class Option(_Row):
@@ -42,11 +34,7 @@ class Question(_Row):
     context: str | None = None
     answer_sets: list[list[Text]] = []  # where different answers are right: the names of each
     domain: str | None = None
-
-    @field_validator("answers", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return value if isinstance(value, list) else [value]
+    messages: list[Json] = []  # a whole chat, which is asked as it is; `question` is then its last message
 
     @field_validator("task", mode="before")
     @classmethod
@@ -61,14 +49,17 @@ class Question(_Row):
             raise ValueError('`choices` and `"task": "choice"` go together')
         if self.choices and not set(self.answers) <= {option.label for option in self.choices}:
             raise ValueError("`answers` must hold labels of `choices`")
-        if self.task == "math" and any(parse_number(answer) is None for answer in self.answers):
-            raise ValueError("the `answers` of a `math` question must be numbers")
+        if self.messages and self.messages[-1].get("role") != "user":
+            raise ValueError("`messages` must end with the user's question")
         return self
 
     @property
     def identity(self) -> str:
         """The same wherever the question stands, so seeds and splits survive a changed file."""
-        return digest("\n".join([self.question, self.context or "", *(c.text for c in self.choices)]))
+        earlier = map(str, self.messages[:-1])
+        return digest(
+            "\n".join([self.question, self.context or "", *(c.text for c in self.choices), *earlier])
+        )
 
     @property
     def group(self) -> str:
@@ -87,28 +78,6 @@ class Question(_Row):
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def load_questions(path: Path) -> list[Question]:
-    """Every row is checked before anything is generated."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = list(file)
-    except (OSError, UnicodeDecodeError) as error:
-        raise CredenceError(f"Cannot read {path} as UTF-8 JSON Lines: {error}") from None
-    questions = []
-    for number, line in enumerate(lines, start=1):
-        if line.strip():
-            try:
-                questions.append(Question.model_validate_json(line))
-            except ValidationError as error:
-                where = f"{path}, line {number}"
-                if error.errors()[0]["type"] == "json_invalid":
-                    where += " is not one whole JSON object, as each line must be"
-                raise CredenceError.from_validation(error, where) from None
-    if not questions:
-        raise CredenceError(f"{path} holds no questions.")
-    return questions
 
 
 def first_distinct(endless: Iterator[Question], count: int) -> list[Question]:

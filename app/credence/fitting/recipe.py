@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from credence.errors import CredenceError
+from credence.fitting.files.tables import Layout
 from credence.scoring.scope import DEFAULT_TEMPERATURE
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -18,7 +19,9 @@ class _Strict(BaseModel):
 
 
 class Source(_Strict):
-    data: str  # a JSON Lines file, or `generated:` and a name
+    data: str  # a file, or `hf://` or `generated:` and a name
+    columns: dict[str, str] = {}  # by role, where their names are not the usual ones
+    encoding: str = Layout.encoding
     questions: int | None = Field(None, gt=0)
     skip: int = Field(0, ge=0)  # so that two sources can take different questions from one file
     samples: int = Field(2, ge=0, le=64)  # beside one greedy answer

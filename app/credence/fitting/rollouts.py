@@ -111,7 +111,7 @@ class Collector:
 
     async def _answers(self, ask: Ask, request: Json) -> list[Answer]:
         request = request | {"model": self.model.name}
-        stored = self._store.get_json(["answers", request])
+        stored = self._store.get_json(["drawn", request])
         if stored is None:
             try:
                 stored = {
@@ -120,7 +120,7 @@ class Collector:
             except RequestError as error:
                 skip_if_too_long(error, ask.source.name)
                 return []
-            self._store.put_json(["answers", request], stored)
+            self._store.put_json(["drawn", request], stored)
         answers = (Answer(**fields).readable_in(self.model.context_length) for fields in stored["answers"])
         # The server gives an empty answer no score, so there is nothing to learn from one.
         return [answer for answer in answers if answer.token_ids]

@@ -16,7 +16,7 @@ from credence.scoring.statistics import COUNTS, Purpose
 from credence.settings import STRATEGIES, Strategy
 
 FILE_NAME = "adapter.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DataSummary(BaseModel):

@@ -14,6 +14,7 @@ _RESHAPING: dict[str, list[Any]] = {
     "response_format": [{"type": "text"}],
     "repetition_penalty": [1],
     "add_generation_prompt": [True],
+    "return_tokens_as_token_ids": [False],  # the statistics need each token's text
     **{name: [0] for name in ("frequency_penalty", "presence_penalty", "min_tokens")},
     **{name: [False] for name in ("continue_final_message", "ignore_eos", "use_beam_search", "echo")},
     **{name: [[]] for name in ("tools", "functions", "documents", "bad_words", "stop_token_ids")},

@@ -67,7 +67,7 @@ class Scorer:
         if self.adapter is None or "question" not in self.adapter.readouts:
             return self.confidence(None, "no_adapter")
         statistics = question_statistics(request["messages"], temperature_of(request))
-        nothing = Answer(prompt_ids, [], [], "", truncated=True)
+        nothing = Answer(prompt_ids, [], [], "", truncated=True, tokens=[])
         return await self._read(self.adapter, request, nothing, self.adapter.readouts["question"], statistics)
 
     def confidence(self, score: float | None, reason: Reason | None) -> Confidence:

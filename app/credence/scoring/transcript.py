@@ -23,7 +23,7 @@ class Answer:
     logprobs: list[float]  # one for each of `token_ids`
     text: str
     truncated: bool  # by a token limit or a stop string, before the model had finished
-    tokens: list[str] = field(default_factory=list)  # as the engine spells `token_ids`
+    tokens: list[str]  # as the engine spells `token_ids`
     reasoning: str = ""
     end_logprob: float = 0.0  # of the end-of-turn token
 

@@ -1,0 +1,1 @@
+"""Reading questions from the files and data sets that users have."""

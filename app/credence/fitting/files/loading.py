@@ -1,0 +1,195 @@
+"""From rows in their publishers' layouts to questions. Every row is checked before anything is generated."""
+
+import ast
+import json
+import logging
+import re
+import string
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from credence.engines.base import Json, message_text
+from credence.errors import CredenceError
+from credence.fitting.files.columns import ROLES, find_columns, plain_name
+from credence.fitting.files.tables import HUB, Layout, Row, read_rows
+from credence.fitting.questions import Question
+from credence.sampling.numbers import parse_number
+
+logger = logging.getLogger(__name__)
+
+# Nobody can mend a row of the hub's, so this share of a data set may be left out.
+_MOST_BAD_HUB_ROWS = 0.01
+_WORKED_SOLUTION = re.compile(r"####\s*(\S+)\s*$")
+_LOOKS_NUMERIC = re.compile(r"[-+−$€£(]*[\d.,][\d.,'’\s/]*[)%€]?")
+
+
+def load_questions(source: str | Path, layout: Layout | None = None) -> list[Question]:
+    layout, source = layout or Layout(), str(source)
+    if unknown := layout.columns.keys() - ROLES.keys():
+        raise CredenceError(f"`{unknown.pop()}` is no role of a column. The roles are: {', '.join(ROLES)}.")
+    rows = read_rows(source, layout)
+    if not rows:
+        raise CredenceError(f"{source} holds no questions.")
+    known: dict[tuple[str, ...], dict[str, str]] = {}
+    drafts = []
+    for row in rows:
+        if (names := tuple(row.fields)) not in known:
+            known[names] = find_columns(names, layout.columns, row.place)
+        drafts.append(_draft(row, known[names]))
+    _settle_numbered_options(rows, drafts)
+    _settle_tasks(rows, drafts)
+    questions, problems = [], []
+    for row, draft in zip(rows, drafts, strict=True):
+        try:
+            questions.append(Question.model_validate(draft))
+        except ValidationError as error:
+            problems.append(CredenceError.from_validation(error, row.place))
+            if len(problems) > _MOST_BAD_HUB_ROWS * len(rows) * source.startswith(HUB):
+                raise problems[0] from None
+    if problems:
+        logger.warning("%d rows are left out, such as %s", len(problems), problems[0])
+    return questions
+
+
+def _draft(row: Row, columns: dict[str, str]) -> Json:
+    given = {role: row.fields[name] for role, name in columns.items() if row.fields[name] not in (None, "")}
+    draft = {
+        role: given[role]
+        for role in ("question", "context", "task", "domain", "answer_sets")
+        if role in given
+    }
+    if isinstance(question := given.get("question"), dict):  # as ARC and CommonsenseQA are published
+        draft["question"], given["choices"] = question.get("stem"), question.get("choices")
+    if (
+        isinstance(messages := _unpacked(given.get("messages")), list)
+        and messages
+        and isinstance(messages[-1], dict)
+    ):
+        draft |= {"messages": messages, "question": message_text(messages[-1])}
+    by_column = [
+        {"label": label, "text": _text(row, given[label])} for label in sorted(given) if len(label) == 1
+    ]
+    draft["choices"] = _options(_unpacked(given.get("choices")), row) or (
+        by_column if len(by_column) > 1 else []
+    )
+    answers = [
+        answer
+        # A data set's best answer leads, since the first is the main one. Aliases follow it.
+        for role in sorted(
+            ("answers", "aliases"), key=lambda role: plain_name(columns.get(role)) != "bestanswer"
+        )
+        if role in given
+        for answer in _answers(row, given[role], is_list=plain_name(columns[role]).endswith("s"))
+    ]
+    draft["answers"] = list(dict.fromkeys(_label_of(answer, draft["choices"]) for answer in answers))
+    return draft
+
+
+def _unpacked(value: Any) -> Any:
+    """A list that a table holds as JSON, or as Python prints it."""
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, RecursionError):
+                return parse(value)
+    return value
+
+
+def _text(row: Row, value: Any) -> str:
+    if isinstance(value, float) and value == value:
+        return f"{value:.15g}"
+    if not isinstance(value, str | int):
+        raise CredenceError(
+            f"{row.place}: `{value}` is neither text nor a number. A spreadsheet may have converted it."
+        )
+    return str(value).strip()
+
+
+def _answers(row: Row, value: Any, is_list: bool) -> list[str]:
+    match _unpacked(value):
+        case {"value": main, "aliases": list(aliases)}:  # TriviaQA
+            found: Iterable[Any] = [main, *aliases]
+        case {"text": list(found)} | list(found):  # SQuAD, or a plain list
+            pass
+        case str(text) if worked := _WORKED_SOLUTION.search(text):  # GSM8K
+            found = [worked[1]]
+        case str(text) if is_list:
+            found = re.split(r"[;|\n]", text)
+        case other:
+            found = [other]
+    return list(filter(None, (_text(row, answer) for answer in found)))
+
+
+def _options(value: Any, row: Row) -> list[Json]:
+    match value:
+        case {"label": list(labels), "text": list(texts)}:
+            pairs: Iterable[tuple[Any, Any]] = zip(labels, texts, strict=False)
+        case dict():
+            pairs = value.items()
+        case [dict(), *_]:
+            named = ({plain_name(key): item for key, item in option.items()} for option in value)
+            pairs = ((option.get("label"), option.get("text")) for option in named)
+        case list():
+            pairs = zip(string.ascii_uppercase, value, strict=False)
+        case None:
+            pairs = ()
+        case _:
+            raise CredenceError(
+                f"{row.place}: `choices` must be a list. Or give each option a column: A, B and so on."
+            )
+    return [{"label": _text(row, label), "text": _text(row, text)} for label, text in pairs]
+
+
+def _label_of(answer: str, options: list[Json]) -> str:
+    """A number is left for `_settle_numbered_options`: it may be an option's text, or its place."""
+    for key in ("label", *["text"] * (not answer.isdecimal())):
+        if option := next(
+            (option for option in options if option[key].casefold() == answer.casefold()), None
+        ):
+            return str(option["label"])
+    return answer
+
+
+def _settle_numbered_options(rows: list[Row], drafts: list[Json]) -> None:
+    """Data sets count options from 0 or from 1. Only a reading that suits every row is taken."""
+    numbered = [
+        (row, draft, answer)
+        for row, draft in zip(rows, drafts, strict=True)
+        for answer in draft["answers"]
+        if draft["choices"] and answer.isdecimal() and all(o["label"] != answer for o in draft["choices"])
+    ]
+    readings = [
+        [
+            {str(i): o["label"] for i, o in enumerate(d["choices"], first)}.get(answer)
+            for _, d, answer in numbered
+        ]
+        for first in (0, 1)
+    ]
+    readings.append([{o["text"]: o["label"] for o in d["choices"]}.get(answer) for _, d, answer in numbered])
+    possible = {tuple(reading) for reading in readings if all(reading)}
+    if len(possible) != 1:
+        row, _, answer = numbered[0]
+        raise CredenceError(
+            f"{row.place}: the answer `{answer}` could count options from 0 or from 1, or be an option's "
+            "text, and no one reading suits the whole file. Give the option's letter."
+        )
+    for (_, draft, answer), label in zip(numbered, possible.pop(), strict=True):
+        draft["answers"][draft["answers"].index(answer)] = label
+
+
+def _settle_tasks(rows: list[Row], drafts: list[Json]) -> None:
+    """A file whose every answer is a number is graded by final numbers, and not by containment."""
+    all_numeric = all(_LOOKS_NUMERIC.fullmatch(answer) for draft in drafts for answer in draft["answers"])
+    for row, draft in zip(rows, drafts, strict=True):
+        task = draft.setdefault(
+            "task", "choice" if draft["choices"] else "math" if all_numeric and draft["answers"] else "short"
+        )
+        for answer in draft["answers"] if str(task).lower() == "math" else ():
+            if (row.decimal_comma and "," in answer) or parse_number(answer) is None:
+                raise CredenceError(
+                    f"{row.place}: the answers of a `math` question must be numbers such as 1234.5, and "
+                    f"`{answer}` is not plainly one. To compare it as text, set `task` to `short`."
+                )
