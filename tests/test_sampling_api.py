@@ -68,7 +68,7 @@ async def test_the_confidence_is_the_votes_and_not_the_samples(api, fake):
     assert (confidence["score"], confidence["calibrated"]) == (0.5, True)
 
 
-@pytest.mark.parametrize("change", [{"max_samples": 9}, {"temperature": 0.2}])
+@pytest.mark.parametrize("change", [{"max_samples": 9}, {"temperature": 0.2}, {"top_k": 1}, {"top_p": 0.5}])
 async def test_a_vote_unlike_those_fitted_is_not_calibrated(api, fake, change):
     fake.text = "7"
     assert (await draw(api, fake, VOTE, ["7", "7"], **change))["choices"][0]["confidence"][
@@ -180,6 +180,8 @@ async def test_sca_adds_up_distinct_sequences(api, fake):
         (EARLY, {"threshold": 1.5}, "`threshold`"),
         (VOTE, {"threshold": 0.5}, "`threshold`"),
         (VOTE, {"confidence": False}, "cannot be false"),
+        (SCA, {"confidence": {"stop_below": 0.1}}, "whole samples"),
+        (VOTE, {"max_samples": 64, "user": "x" * 2**23}, "times its 64 sequences"),
         (SCA, {"stream": True}, "`stream`"),
         (SCA, {"confidence": {"max_error": 0.2}}, "no evidence"),
     ],

@@ -134,6 +134,12 @@ def test_offsets_skip_reasoning_tags_and_parts_of_characters():
     assert positions_in(answer(tokens, "One🙂\n\nTwo", "One.\n\nTwo"), "paragraph") == [Position(11, 6)]
 
 
+def test_a_stray_byte_does_not_lose_the_trail():
+    assert positions_in(answer(["A", "", " b", "\n\n", "C"], "A\ufffd b\n\nC"), "paragraph") == [
+        Position(4, 6)
+    ]
+
+
 def test_tokens_that_do_not_spell_the_text_give_no_position():
     tokens = [f"token_id:{index}" for index in range(20)] + ["A", "\n\n", "B"]
     assert positions_in(answer(tokens, "A\n\nB"), "paragraph") == []

@@ -5,6 +5,9 @@ metadata:
   name: vllm
 spec:
   replicas: 2
+  # A surge pod would wait for ever where no GPU is spare.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {app: vllm}
   template:

@@ -10,6 +10,7 @@ from credence import metrics
 from credence.errors import RequestError
 
 MAX_BODY_BYTES = 32 * 2**20  # room for several images
+MAX_COPIED_BYTES = 512 * 2**20  # each sample sends the engine its own copy
 BODY_DEADLINE_SECONDS = 60.0
 # A body counts as one more sequence for each of these, so the limit also bounds the memory of bodies.
 BYTES_A_SEQUENCE = 2**18
@@ -47,28 +48,30 @@ class Ticket:
         self._admission = admission
         self.held = 0
 
-    def raise_to(self, sequences: int) -> None:
-        if sequences > self.held:
-            self._admission.change(sequences - self.held, self.held)
-            self.held = sequences
+    def cover(self, body_bytes: int, sequences: int = 1) -> None:
+        if body_bytes > MAX_BODY_BYTES:
+            raise RequestError(f"The request body is over {MAX_BODY_BYTES // 2**20} MiB.", status=413)
+        if body_bytes * sequences > MAX_COPIED_BYTES:
+            limit = f"{MAX_COPIED_BYTES // 2**20} MiB"
+            raise RequestError(
+                f"The request body times its {sequences} sequences is over {limit}.", status=413
+            )
+        needed = sequences + sequences * body_bytes // BYTES_A_SEQUENCE
+        if needed > self.held:
+            self._admission.change(needed - self.held, self.held)
+            self.held = needed
 
 
 async def read_body(request: Request, ticket: Ticket) -> bytes:
     body = bytearray()
-    _admit(int(request.headers.get("content-length", 0)), ticket)  # the HTTP parser has checked its form
+    ticket.cover(int(request.headers.get("content-length", 0)))  # the HTTP parser has checked its form
     try:
         async with asyncio.timeout(BODY_DEADLINE_SECONDS):
             async for part in request.stream():
                 body += part
-                _admit(len(body), ticket)
+                ticket.cover(len(body))
     except TimeoutError:
         raise RequestError(
             f"The request body took over {BODY_DEADLINE_SECONDS:g} s to arrive.", status=408
         ) from None
     return bytes(body)
-
-
-def _admit(size: int, ticket: Ticket) -> None:
-    if size > MAX_BODY_BYTES:
-        raise RequestError(f"The request body is over {MAX_BODY_BYTES // 2**20} MiB.", status=413)
-    ticket.raise_to(1 + size // BYTES_A_SEQUENCE)

@@ -43,10 +43,11 @@ class Endpoint(Generic[_Body]):
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
         with self.service.admission.ticket() as ticket:
-            body = parse_request(await read_body(Request(scope, receive), ticket), self.shape)
+            raw = await read_body(Request(scope, receive), ticket)
+            body = parse_request(raw, self.shape)
             model = self.service.gateway.scorer(body.model).model
             body.require_bounded_work(model.context_length)
-            ticket.raise_to(body.sequences)
+            ticket.cover(len(raw), body.sequences)
             if body.stream:
                 await reply_with_events(
                     partial(self._streamed, body, model.name, start), scope, receive, send

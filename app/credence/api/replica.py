@@ -9,7 +9,7 @@ from typing import Literal
 
 from credence.engines.base import Engine, ServedModel
 from credence.errors import CredenceError, EngineError, EngineTimeout, Unreachable
-from credence.scoring.scorer import Scorer
+from credence.scoring.scorer import READ_DEADLINE_SECONDS, Scorer
 
 logger = logging.getLogger(__name__)
 
@@ -17,9 +17,10 @@ POLL_SECONDS = 1.0
 POLL_DEADLINE_SECONDS = 10.0
 # After this many polls in a row without any reply, the engine is frozen and its requests are ended.
 _FROZEN_POLLS = 3
-# An engine behind a proxy can be swapped without an outage, so one that is ready is checked again too.
-_POLLS_A_CHECK = {"down": 0, "refused": 10, "ready": 60}
-_CHECK_DEADLINE_SECONDS = 300.0
+# One that is ready is checked again too: vLLM answers polls while its core hangs, and an engine behind
+# a proxy can be swapped without an outage.
+_POLLS_A_CHECK = {"down": 0, "refused": 10, "ready": 30}
+_CHECK_SECONDS = {"down": 300.0, "refused": 300.0, "ready": READ_DEADLINE_SECONDS}
 
 State = Literal["ready", "down", "refused"]
 Verify = Callable[[Engine, bool], Awaitable[dict[str, Scorer]]]
@@ -49,7 +50,7 @@ class Replica:
                 yield
         except TimeoutError as error:
             raise self._running[interruption] or error from None
-        except (Unreachable, EngineTimeout) as error:
+        except Unreachable as error:
             self._leave("down", str(error))  # without waiting for the next poll
             raise
         finally:
@@ -91,7 +92,7 @@ class Replica:
             cause = f" ({error.__cause__})" if isinstance(error, Unreachable) else ""
             self._leave("down", f"{error}{cause}" or "The engine does not answer.")
             if self._silent_polls >= _FROZEN_POLLS:
-                self.interrupt(Unreachable("The engine has stopped answering."))
+                self.interrupt(EngineError("The engine has stopped answering.", status=503))
             return
         self._silent_polls = 0
         if models != self._models:
@@ -105,7 +106,7 @@ class Replica:
         if not models:
             return
         try:
-            async with asyncio.timeout(_CHECK_DEADLINE_SECONDS):
+            async with asyncio.timeout(_CHECK_SECONDS[self.state]):
                 scorers = await self._verify(self._engine, self.state == "ready")
         except (EngineError, TimeoutError) as error:
             self._leave("down", str(error) or "The engine does not answer its checks.")

@@ -157,6 +157,12 @@ class ScaRequest(_SamplingRequest):
     stream: Literal[False] | None = None
     n: Literal[1] | None = None
 
+    @model_validator(mode="after")
+    def _samples_are_whole(self) -> Self:
+        if self.confidence and (self.confidence.stop_below or self.confidence.lookahead):
+            raise ValueError("SCA adds up whole samples, so it takes no `stop_below` or `lookahead`")
+        return self
+
 
 class ScoreRequest(ChatRequest):
     stream: Literal[False] | None = None

@@ -79,10 +79,12 @@ class HttpClient:
         method = "GET" if body is None else "POST"
         data = None if body is None else pydantic_core.to_json(body)
         url = self.base_url.join(URL(path))
+        delivered = False
         try:
             try:
                 response = await self._session.request(method, url, data=data, headers=self._headers)
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+                delivered = not isinstance(error, aiohttp.ClientConnectorError)
                 # An idle connection was closed just as we reused it. Nothing has been received.
                 response = await self._session.request(method, url, data=data, headers=self._headers)
             async with response:
@@ -91,6 +93,8 @@ class HttpClient:
                 yield response
         # The cause holds the address, which is for the operator's eyes and not for clients'.
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            if delivered:
+                raise EngineError(f"{self._peer} went away with the request.") from error
             raise Unreachable(f"{self._peer} cannot be reached.") from error
         except aiohttp.SocketTimeoutError as error:
             raise EngineTimeout(f"{self._peer} has sent nothing for too long.") from error

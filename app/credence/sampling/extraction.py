@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-from credence.sampling.numbers import NUMBER, in_digits, parse_number
+from credence.sampling.numbers import NUMBER, in_digits, in_one_piece, parse_number
 
 _FILLERS = frozenset({"a", "an", "the", "and", "of"})
-_STATED = r"(?i:answer(?: is| would be)?|(?:correct|best) (?:option|choice)(?: is)?)[\s:*]*(?i:option )?"
+_STATED = r"(?i:answer(?: is| would be)?|(?:correct|best) (?:option|choice)(?: is)?)[\s:*]{0,8}(?i:option )?"
 
 
 def chosen_label(options: Mapping[str, str], reply: str) -> str | None:
@@ -16,13 +16,15 @@ def chosen_label(options: Mapping[str, str], reply: str) -> str | None:
     # "A" can open a sentence, so a label must be followed by punctuation or the line's end.
     marked = rf"\(?({labels})(?=[.):,*]|[ \t]*$| -)(.*)"
     stated = re.findall(
-        rf"{_STATED}\(?({labels})(?=[.):,*]|[ \t]*$| -| because| since| as )(.*)", reply, re.MULTILINE
+        rf"{_STATED}\(?({labels})(?=[.):,*]|[ \t]*$| -| because| since| as )(?=(.{{0,300}}))",
+        reply,
+        re.MULTILINE,
     )
-    listed = re.findall(rf"(?:^[\s*]*|\b[Oo]ption ){marked}", reply, re.MULTILINE)
+    listed = re.findall(rf"(?:^[ \t*]{{0,16}}|\b[Oo]ption ){marked}", reply, re.MULTILINE)
     if not stated and len({found for found, _ in listed}) > 1:
         return None
     if stated or listed:
-        found, rest = (stated or listed)[0]
+        found, rest = stated[-1] if stated else listed[0]
         spelled = [label for label, text in options.items() if plain_words(text) == plain_words(rest)]
         return str(found) if not spelled or found in spelled else None
     said = plain_words(reply.strip().split("\n")[0])
@@ -36,9 +38,9 @@ def chosen_label(options: Mapping[str, str], reply: str) -> str | None:
 
 def final_number(reply: str, question: str = "") -> float | None:
     """The number that a worked or a bare answer ends on."""
-    text = reply if re.search(r"\d", reply) else in_digits(reply)
+    text = in_one_piece(reply if re.search(r"\d", reply) else in_digits(reply))
     stated = re.findall(
-        rf"(?:\\boxed\{{|####|{_STATED})[\s$]*({NUMBER.pattern})(?![.,]?\d|\s*[-+*/x×÷=]\s*\$?\d)", text
+        rf"(?:\\boxed\{{|####|{_STATED})[\s$]{{0,8}}({NUMBER.pattern})(?![.,]?\d|\s*[-+*/x×÷=]\s*\$?\d)", text
     )
     if stated:
         return parse_number(stated[-1])
@@ -47,7 +49,7 @@ def final_number(reply: str, question: str = "") -> float | None:
         return None
     result = NUMBER.findall(sentences[-1].rpartition("=")[2]) or NUMBER.findall(sentences[-1])
     # In "7 are left after losing 3", the 3 only repeats the question.
-    given = set(NUMBER.findall(question))
+    given = set(NUMBER.findall(in_one_piece(question)))
     novel = [number for number in result if number not in given] or result
     return parse_number(novel[0] if "=" in sentences[-1] else novel[-1])
 

@@ -15,6 +15,7 @@ _VALUES = {word: value for value, word in enumerate(_SMALL)} | {
     word: 10 * value for value, word in enumerate(_TENS, start=2)
 }
 _ZEROS = {"hundred": "00", "thousand": "000"}
+_SCALES = {"million": 1e6, "billion": 1e9}
 _SPELLED = re.compile(
     rf"\b(?:({'|'.join(_TENS)})[- ]({'|'.join(_SMALL[1:10])})|({'|'.join(_VALUES)}))\b",
     re.IGNORECASE | re.ASCII,
@@ -34,4 +35,14 @@ def in_digits(text: str) -> str:
     text = _SPELLED.sub(
         lambda match: str(sum(_VALUES[word.lower()] for word in match.groups() if word)), text
     )
+    text = re.sub(r"\b(\d) hundred (?:and )?(\d\d?)\b", lambda match: f"{match[1]}{match[2]:0>2}", text)
     return re.sub(r"(?<=\d) (hundred|thousand)\b", lambda match: _ZEROS[match[1]], text)
+
+
+def in_one_piece(text: str) -> str:
+    """Rewrite `\\frac{1}{2}`, `-$5`, `5 million` and `3:30`, whose last digits alone are another number."""
+    text = re.sub(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2", text)
+    text = re.sub(r"(?<=-)\\?[$€£](?=\d)", "", text)
+    text = re.sub(r"\b(\d\d?):(\d\d)\b", r"\1.\2", text)
+    scaled = r"(?<![\d,.])(\d{1,4}(?:\.\d{1,6})?) ([mb]illion)\b"
+    return re.sub(scaled, lambda match: f"{float(match[1]) * _SCALES[match[2]]:.0f}", text)

@@ -15,7 +15,7 @@ from credence.sampling.numbers import NUMBER
 # a few words that differ ("north" and "south" are close), and otherwise. Chosen on training questions.
 _SIMILARITY_IF_CONTAINED, _SIMILARITY_IF_SHORT, _SIMILARITY = 0.5, 0.88, 0.6
 _SHORT_WORDS = 3
-# The answer is in a reply's first sentence, or else the reply wanders. This also bounds the work.
+# The answer is near a reply's start or its end. This also bounds the work.
 _CLAIM_CHARACTERS = 400
 # What is asked stands at the end of a message, after any passage.
 _QUESTION_CHARACTERS = 600
@@ -32,6 +32,8 @@ _ASKS_YES_OR_NO = re.compile(
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!?])(?<!Mrs\.)\s|(?<=\d\d[.!?])\s|(?<=[^:\s])[ \t]*\n")
+_STATED_ANSWER = re.compile(r"\banswer(?: is|:)[\s:*]{0,8}(\w.*)", re.IGNORECASE)
+_LEAD_IN = re.compile(r"\W*step \d", re.IGNORECASE)
 _NEGATION = re.compile(r"\b(?:no|not|never|neither|none|cannot|false)\b|n['’]t\b", re.IGNORECASE)
 _FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 _WORD = re.compile(r"\d[\d,.]*\d|[^\W_]+(?:['’][^\W_]+)?")
@@ -39,7 +41,7 @@ _EMPTY_WORDS = frozenset(
     plain_words(
         "is are was were be been being it its this that these those they he she his her their in on at to "
         "for from by with as which who whom what has have had do does did called known named name answer "
-        "correct question also yes I think believe"
+        "correct question also yes I think believe sure certainly"
     )
 )
 
@@ -109,7 +111,7 @@ class Clusters:
         return len(self._leaders) - 1
 
     async def claim(self, message: Json) -> Claim:
-        reply = message.get("content") or ""
+        reply = (message.get("content") or "").rpartition("</think>")[2]
         if calls := message.get("tool_calls"):
             functions = [call.get("function") or {} for call in calls]
             return Claim(
@@ -117,13 +119,10 @@ class Clusters:
             )
         if value := self._value(reply):
             return Claim(value)
-        sentence = _SENTENCE_END.split(reply.strip()[:_CLAIM_CHARACTERS], maxsplit=1)[0]
+        sentence = self._answering_part(reply)
         if self._offers_answers:
             sentence = sentence.partition(" than ")[0]
-        written = _WORD.findall(sentence)
-        # A capital at the start marks a name only in a bare answer, or before another capital.
-        if written[1:] and (written[0] == "A" or (len(written) > _SHORT_WORDS and written[1].islower())):
-            written[0] = written[0].lower()
+        written = [word for part in _SENTENCE_END.split(sentence) for word in _words_of(part)]
         spelled = {word: set(plain_words(word)) for word in written}
         told = {word: plain - _EMPTY_WORDS for word, plain in spelled.items()}
         # Where the question offers the answer, its own words are all that a reply has.
@@ -143,6 +142,26 @@ class Clusters:
             meaning=await self._embedder.embed(" ".join(kept)) if kept else None,
         )
 
+    def _answering_part(self, reply: str) -> str:
+        """Replies that open alike may still answer differently, so a mere opening is never all of it."""
+        reply = reply.strip()
+        if stated := _STATED_ANSWER.findall(reply[-_CLAIM_CHARACTERS:]):
+            return str(stated[-1])
+        sentences = _SENTENCE_END.split(reply[:_CLAIM_CHARACTERS])
+        for count, sentence in enumerate(sentences, start=1):
+            written = _words_of(sentence)
+            if self._wants_yes_or_no and written and written[0].lower() in ("yes", "no"):
+                return sentence
+            is_specific = (word[0].isupper() or word[0].isdigit() for word in written if self._is_new(word))
+            if len(written) > 1 and any(is_specific) and not _LEAD_IN.match(sentence):
+                return " ".join(sentences[:count])
+        if len(reply) > _CLAIM_CHARACTERS:
+            return f"{sentences[0]} {_SENTENCE_END.split(reply[-_CLAIM_CHARACTERS:])[-1]}"
+        return reply
+
+    def _is_new(self, word: str) -> bool:
+        return bool(set(plain_words(word)) - _EMPTY_WORDS - self._asked)
+
     def _value(self, reply: str) -> str | None:
         if self._options:
             return chosen_label(self._options, reply)
@@ -152,6 +171,14 @@ class Clusters:
             number = final_number(reply, self._question)
             return None if number is None else f"{number:.10g}"
         return None
+
+
+def _words_of(sentence: str) -> list[str]:
+    """A capital at the start marks a name only in a bare answer, or before another capital."""
+    words = _WORD.findall(sentence)
+    if words[1:] and (words[0] == "A" or words[1].islower()):
+        words[0] = words[0].lower()
+    return words
 
 
 def _options_in(question: str) -> dict[str, str]:

@@ -93,7 +93,7 @@ async def aggregate(job: Job, embedder: Embedder, max_samples: int, tau: float) 
     if fit is None:
         confidence = job.scorer.confidence(min(spread.total_mass(tau), 1.0), "no_adapter")
     else:
-        covered = tau == 0 and fit.scope.covers(len(samples), spread.temperature)
+        covered = tau == 0 and fit.scope.covers(job.request, len(samples))
         score = round(float(fit.right(spread.evidence(tau))), 4)
         confidence = job.scorer.confidence(score, reason or (None if covered else "out_of_scope"))
     masses, counts = spread.masses(), np.bincount(clusters)

@@ -13,7 +13,6 @@ from credence.sampling.tally import Tally
 from credence.scoring.adapter import Ballot
 from credence.scoring.confidence import Confidence
 from credence.scoring.scope import temperature_of
-from credence.scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -68,18 +67,18 @@ async def hold_vote(
     if voters and plan.max_samples == 1:
         chosen = voters[0]
     elif voters:
-        confidence = _confidence_of(voters[ballot].confidence, job.scorer, tally, ballot)
+        confidence = _confidence_of(voters[ballot].confidence, job, tally, ballot)
         chosen = replace(voters[ballot], confidence=confidence)
     else:  # a whole answer without a score serves better than one that was cut
         chosen = min(others, key=lambda sample: sample.confidence.stopped)
     return Outcome(chosen, summary(stop_reason or "max_samples"))
 
 
-def _confidence_of(own: Confidence, scorer: Scorer, tally: Tally, ballot: int) -> Confidence:
+def _confidence_of(own: Confidence, job: Job, tally: Tally, ballot: int) -> Confidence:
     """The best of several scores is inflated by the choosing, so the vote has a calibrator of its own."""
-    fit = scorer.adapter.votes if scorer.adapter else None
+    fit = job.scorer.adapter.votes if job.scorer.adapter else None
     score = round(float(tally.chances(fit)[tally.ballots[ballot].cluster]), 4) if fit else own.score
-    covered = fit and fit.scope.covers(len(tally.ballots) + tally.dropped, tally.temperature)
+    covered = fit and fit.scope.covers(job.request, len(tally.ballots) + tally.dropped)
     reason = own.reason or (None if covered else "out_of_scope")
     return own.model_copy(update={"score": score, "reason": reason, "calibrated": reason is None})
 

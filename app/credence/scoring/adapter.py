@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.scoring.canaries import Canary
 from credence.scoring.readout import Calibrator, Finite, Logistic, Readout
-from credence.scoring.scope import Scope
+from credence.scoring.scope import Scope, is_narrowed, temperature_of
 from credence.scoring.statistics import COUNTS, Purpose
 from credence.settings import STRATEGIES, Strategy
 
@@ -42,8 +43,9 @@ class SampleScope(Finite):
     min_temperature: float
     max_temperature: float
 
-    def covers(self, samples: int, temperature: float) -> bool:
-        return samples <= self.max_samples and self.min_temperature <= temperature <= self.max_temperature
+    def covers(self, request: Json, samples: int) -> bool:
+        in_range = self.min_temperature <= temperature_of(request) <= self.max_temperature
+        return samples <= self.max_samples and in_range and not is_narrowed(request)
 
 
 class VoteFit(Finite):

@@ -5,7 +5,8 @@ from collections import deque
 
 # Tags and special tokens have no text. A longer run without a match means that the trail is lost.
 _MOST_UNMATCHED = 16
-_SPACE = re.compile(r"\s*")
+_BROKEN = "\ufffd"  # for bytes that are no character; engines spell their tokens in different ways
+_SPACE = re.compile(rf"[\s{_BROKEN}]*")
 
 
 class Alignment:
@@ -28,9 +29,9 @@ class Alignment:
         self._reasoning_left += len(reasoning)
         text, offset, pieces = self._text + reasoning + content, 0, []
         while self._waiting and self._unmatched <= _MOST_UNMATCHED:
-            wanted = self._waiting[0].strip()
-            space = _SPACE.match(text, offset)
-            start = space.end() if space and wanted else offset
+            wanted = self._waiting[0].strip().strip(_BROKEN)
+            space = _SPACE.match(text, offset) if wanted else None
+            start = space.end() if space else offset
             found = text[start : start + len(wanted)]
             if not wanted:
                 pieces.append("")

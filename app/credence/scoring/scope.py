@@ -45,6 +45,13 @@ def temperature_of(request: Json) -> float:
     return DEFAULT_TEMPERATURE if temperature is None else float(temperature)
 
 
+def is_narrowed(request: Json) -> bool:
+    """Samples from a cut-down distribution agree more often, without being right more often."""
+    return (
+        request.get("top_p") not in (None, 1) or (request.get("top_k") or 0) > 0 or bool(request.get("min_p"))
+    )
+
+
 def reshaping_field(request: Json) -> str | None:
     """The first field of the request that changes what an answer looks like."""
     return next(

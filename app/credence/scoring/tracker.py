@@ -60,7 +60,8 @@ class Tracker:
             self._finder = PositionFinder(options.segments, threshold)
         self._transcript = Transcript()
         self._prompt_ids: list[int] | None = None
-        self._in_flight = asyncio.Semaphore(_MOST_READS_IN_FLIGHT)
+        # The limits on work count the branches of one position.
+        self._in_flight = asyncio.Semaphore(1 if options.lookahead else _MOST_READS_IN_FLIGHT)
         self._scoring: list[asyncio.Task[None]] = []
         self._segments: list[Segment] = []
         self.cut: Position | None = None  # once it is set, feed no more
