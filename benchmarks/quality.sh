@@ -14,10 +14,10 @@ measure() {  # file, questions, longest answer, system prompt, temperatures
 short="Answer in one sentence."
 measure triviaqa.dev 1500 64 "$short" 0
 measure triviaqa.dev 750 64 "$short" 0 1
-measure nq_open.dev 750 64 "$short" 0 1
-measure arc_easy.test 750 48 "" 0 1
-measure squad.dev 750 64 "$short" 0 1
-measure gsm8k.test 160 256 "" 0 1
+measure nq_open.dev 500 64 "$short" 0 1
+measure arc_easy.test 500 48 "" 0 1
+measure squad.dev 400 64 "$short" 0 1
+measure gsm8k.test 400 256 "" 0
 
 # A question set, and system prompts, that fitting never saw.
 measure sciq.test 500 64 "$short" 0 1

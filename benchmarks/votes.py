@@ -22,7 +22,6 @@ from credence.evaluation.trials import TrialPlan, unseen
 from credence.fitting.files.loading import load_questions
 from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc, bootstrap_interval, ece
-from credence.fitting.polls import reordered
 from credence.fitting.questions import sample_questions
 from credence.fitting.workers import map_with_progress
 from credence.sampling.embedder import Embedder
@@ -44,7 +43,8 @@ SETS = {
     "triviaqa.dev": TrialPlan(system="Answer in one sentence.", max_tokens=64),
 }
 # Samples are exchangeable, so each rule's result is averaged over several orders of them.
-ORDERS = [[(start + i) % SAMPLES for i in range(SAMPLES)] for start in range(0, SAMPLES, 2)]
+ORDERS = [[1 + (start + i) % SAMPLES for i in range(SAMPLES)] for start in range(0, SAMPLES, 2)]
+DEFAULT = "default early stop"
 # Adaptive-Consistency (Aggarwal et al., 2023): is the leader's lead settled, by its count and the next?
 SETTLED = beta.sf(0.5, *np.ogrid[1 : SAMPLES + 2, 1 : SAMPLES + 2]) >= 0.95
 
@@ -61,46 +61,46 @@ def adaptive_consistency(tally):
 
 @dataclass
 class Drawn:
-    record: Record
+    record: Record  # the greedy answer, and then the samples
     tokens: np.ndarray
-    greedy: tuple  # whether it is right, and its tokens
     pairs: list  # for two samples of which at least one is right: whether both are, and whether they agree
 
 
 async def draw(client, plan, embedder, question):
     request = plan.request(question, 1.0)
-    requests = [request | {"seed": request["seed"] + i} for i in range(SAMPLES)] + [
-        plan.request(question, 0.0)
+    requests = [plan.request(question, 0.0)] + [
+        request | {"seed": request["seed"] + i} for i in range(SAMPLES)
     ]
     replies = await together(client.chat(request, segments="none") for request in requests)
     choices = [reply["choices"][0] for reply in replies]
     right = [is_right(question, choice["message"]["content"]) for choice in choices]
     tokens = np.array([reply["usage"]["completion_tokens"] for reply in replies])
     clusters = Clusters(request["messages"], embedder)
-    claims = await together(clusters.claim(choice["message"]) for choice in choices[:SAMPLES])
+    claims = await together(clusters.claim(choice["message"]) for choice in choices)
     ballots = [
         # An empty sample has no score. The server passes over it, and here it gets the lowest.
         Ballot(
             clusters.add(claim), choice["confidence"]["score"] or 0.001, choice["finish_reason"] == "length"
         )
-        for claim, choice in zip(claims, choices, strict=False)
+        for claim, choice in zip(claims, choices, strict=True)
     ]
     pairs = [
         (right[i] and right[j], same_answer(claims[i], claims[j]))
-        for i, j in itertools.combinations(range(SAMPLES), 2)
+        for i, j in itertools.combinations(ORDERS[0], 2)
         if right[i] or right[j]
     ]
     record = Record(
-        temperature=1, among_options=clusters.among_options, ballots=ballots, right=right[:SAMPLES]
+        temperature=1, among_options=clusters.among_options, ballots=ballots, right=right, greedy_first=True
     )
-    return Drawn(record, tokens[:SAMPLES], (right[-1], tokens[-1]), pairs)
+    return Drawn(record, tokens, pairs)
 
 
-def outcomes(drawn, rule, fit, max_samples):
+def outcomes(drawn, rule, fit, max_samples, greedy_first):
     """[question, order, (right, samples, tokens, confidence)]"""
 
     def outcome(one, order):
-        record = reordered(one.record, order)
+        order = [0, *order[1:]] if greedy_first else order
+        record = one.record.in_order(order)
         tally, ballot = replay(rule, record, max_samples)
         used = len(tally.ballots)
         return (
@@ -120,13 +120,14 @@ def interval(values):
 
 
 def report(drawn, results):
-    figures = {"greedy": interval(np.array([one.greedy[0] for one in drawn]))}
-    figures["greedy tokens"] = np.mean([one.greedy[1] for one in drawn]).round(1)
-    figures["one sample"] = interval(np.array([np.mean(one.record.right) for one in drawn]))
-    figures["one sample's tokens"] = np.mean([one.tokens for one in drawn]).round(1)
+    figures = {"greedy": interval(np.array([one.record.right[0] for one in drawn]))}
+    figures["greedy tokens"] = np.mean([one.tokens[0] for one in drawn]).round(1)
+    figures["one sample"] = interval(np.array([np.mean(one.record.right[1:]) for one in drawn]))
+    figures["one sample's tokens"] = np.mean([one.tokens[1:] for one in drawn]).round(1)
     for name, result in results.items():
         right, samples, tokens, _ = result.mean(axis=1).T
         figures[name] = {
+            "over greedy": interval(right - [one.record.right[0] for one in drawn]),
             "accuracy": interval(right),
             "over majority": interval(right - results["plain majority"][..., 0].mean(axis=1)),
             "samples": interval(samples),
@@ -134,7 +135,10 @@ def report(drawn, results):
             "ece": round(ece(result[..., 0].ravel(), result[..., 3].ravel()), 3),
         }
     within = np.array(
-        [auroc(np.array(d.record.right), np.array([b.score for b in d.record.ballots])) for d in drawn]
+        [
+            auroc(np.array(d.record.right[1:]), np.array([b.score for b in d.record.ballots[1:]]))
+            for d in drawn
+        ]
     )
     truth, said = np.array([pair for one in drawn for pair in one.pairs]).T
     clustering = {
@@ -147,9 +151,9 @@ def report(drawn, results):
 
 def plot(axes, name, drawn, curves):
     for axis, column, label in zip(axes, (1, 2), ("samples", "generated tokens"), strict=True):
-        for (rule, points), marker in zip(curves.items(), "osD^v", strict=True):
+        for (rule, points), marker in zip(curves.items(), "osD^vP", strict=True):
             axis.plot(points[:, column], points[:, 0], marker=marker, markersize=4, label=rule)
-        right, tokens = np.mean([one.greedy for one in drawn], axis=0)
+        right, tokens = np.mean([(one.record.right[0], one.tokens[0]) for one in drawn], axis=0)
         axis.plot([0, 1, tokens][column], right, "k*", markersize=10, label="greedy")
         axis.plot(*curves["plain majority"][0, [column, 0]], "kx", markersize=9, label="one sample")
         axis.set(title=name, xlabel=f"{label} a question", ylabel="accuracy")
@@ -166,7 +170,8 @@ async def main(data_dir, plot_file, url=None):
             "Adaptive-Consistency": adaptive_consistency,
             "GrACE-SC": weighted_vote,
             "GrACE-ES": first_above(PUBLISHED_THRESHOLD),
-            "default early stop": while_hopeful(adapter.votes),
+            "default, samples only": while_hopeful(adapter.votes),
+            DEFAULT: while_hopeful(adapter.votes),
         }
         for (name, plan), column in zip(SETS.items(), axes.T, strict=True):
             questions = sample_questions(
@@ -176,7 +181,7 @@ async def main(data_dir, plot_file, url=None):
                 lambda q, plan=plan: draw(client, plan, embedder, q), questions, 8, name
             )
             runs = {
-                r: [outcomes(drawn, rule, adapter.votes, n) for n in (1, 2, 4, SAMPLES)]
+                r: [outcomes(drawn, rule, adapter.votes, n, r == DEFAULT) for n in (1, 2, 4, SAMPLES)]
                 for r, rule in rules.items()
             }
             plot(column, name, drawn, {rule: np.mean(results, axis=(1, 2)) for rule, results in runs.items()})
@@ -185,7 +190,7 @@ async def main(data_dir, plot_file, url=None):
             print(name, json.dumps(report(drawn, finals[-1]), indent=1), flush=True)
     pooled = {rule: np.concatenate([final[rule] for final in finals]) for rule in rules}
     print("all", json.dumps(report(everything, pooled), indent=1))
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(plot_file, dpi=80)
 
 

@@ -87,7 +87,7 @@ def test_a_readout_recovers_known_probabilities_that_differ_by_source_through_no
     train, calibration, test = (examples.select(part) for part in np.split(np.arange(9000), [6000, 7500]))
     readout, _ = fit_readout(train, embedding, np.arange(2000))
     calibrator = fit_calibrator(
-        readout.logits(calibration.inputs(embedding, readout.rows)), calibration.labels
+        calibration.logits(embedding, readout), calibration.labels, np.full(1500, True)
     )
     inputs = test.inputs(embedding, readout.rows)
     scores = calibrator(readout.logits(inputs))
@@ -98,8 +98,17 @@ def test_a_readout_recovers_known_probabilities_that_differ_by_source_through_no
 
 
 def test_logits_that_rank_backwards_calibrate_to_the_accuracy():
-    calibrator = fit_calibrator(np.arange(10.0), np.arange(10) < 3)
+    calibrator = fit_calibrator(np.arange(10.0), np.arange(10) < 3, np.full(10, True))
     assert calibrator(np.array([-5.0, 5.0])) == pytest.approx([0.3, 0.3])
+
+
+def test_a_calibrator_takes_its_level_from_all_rows_and_its_slope_from_the_unseen():
+    logits, unseen = np.tile([-1.0, 1.0], 1100), np.arange(2200) < 200
+    place = np.arange(2200) // 2 % 10
+    labels = np.where(unseen, place < np.where(logits > 0, 8, 5), place < np.where(logits > 0, 6, 0))
+    calibrator = fit_calibrator(logits, labels, unseen)
+    assert calibrator.slope == pytest.approx(np.log(4) / 2, abs=0.01)
+    assert calibrator(logits).mean() == pytest.approx(labels.mean())
 
 
 def test_an_untied_embedding_is_read_from_its_own_shard_alone(tmp_path):

@@ -12,7 +12,7 @@ from credence.evaluation.step_trials import ASKED, STREAMED, StepTrial
 from credence.fitting.asks import Ask, plan_asks
 from credence.fitting.examples import Table
 from credence.fitting.metrics import ece
-from credence.fitting.polls import Poll, reordered
+from credence.fitting.polls import Poll
 from credence.fitting.recipe import Continuations, Recipe, Source, Votes
 from credence.fitting.rollouts import Collector
 from credence.fitting.tree import grow_trees
@@ -85,9 +85,7 @@ def synthetic_polls(count, rng):
             Ballot(0 if r else int(rng.integers(1, 12)), s) for r, s in zip(right, scores, strict=True)
         ]
         record = Record(temperature=1, among_options=False, ballots=ballots, right=right.tolist())
-        polls.append(
-            Poll(Ask(source, question, [], "calibration", 1), [None] * 8, reordered(record, range(8)))
-        )
+        polls.append(Poll(Ask(source, question, [], "calibration", 1), [None] * 8, record.in_order(range(8))))
     return polls
 
 

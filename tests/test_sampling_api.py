@@ -23,11 +23,11 @@ SCOPE = SampleScope(max_samples=8, min_temperature=0.6, max_temperature=1)
 PARTS = {
     "votes": VoteFit(
         scope=SCOPE,
-        right=Logistic(weights=[1, 0, 2, 0, 0, 0, 0, 0], bias=0),
-        hope=Logistic(weights=[1, 1, 0, 0, 0], bias=0),
+        right=Logistic(weights=[1, 0, 2] + [0] * 8, bias=0),
+        hope=Logistic(weights=[0, 1, 0, 1, 0, 0, 0, 0], bias=0),
         least_hope=0.09,
     ),
-    "sca": ScaFit(scope=SCOPE, right=Logistic(weights=[0] * 6, bias=math.log(3))),
+    "sca": ScaFit(scope=SCOPE, right=Logistic(weights=[0] * 9, bias=math.log(3))),
 }
 
 
@@ -98,7 +98,11 @@ async def test_early_stop(api, fake, texts, fields, answer, used, reason):
         used,
         reason,
     )
-    assert len(fake.chats) == used
+    first = None if "threshold" in fields else 0  # only the fitted rule opens with the greedy answer
+    assert [chat.get("temperature") for chat in fake.chats] == [
+        first,
+        *[fields.get("temperature")] * (used - 1),
+    ]
 
 
 async def test_a_wave_is_cancelled_once_the_answer_is_settled_and_its_tokens_count(api, fake):

@@ -48,8 +48,9 @@ async def _decide(call: Call, body: VoteRequest, wire: Wire, progress: _Progress
     else:
         procedure = Procedure(temperature, max_samples)
     least = await least_score(call.scorer, job.options, procedure)
-    rule = procedure.rule(call.scorer.adapter.votes if call.scorer.adapter else None)
-    plan = VotePlan(rule, max_samples, body.wave_size or (1 if procedure.stops_early else max_samples))
+    fit = call.scorer.adapter.votes if call.scorer.adapter else None
+    at_once = body.wave_size or (1 if procedure.stops_early else max_samples)
+    plan = VotePlan(procedure.rule(fit), max_samples, at_once, procedure.opens_greedily(fit))
 
     async def report(index: int, so_far: Outcome) -> None:
         if progress:

@@ -142,7 +142,8 @@ def _fit_readouts(
             logger.info("Fitting the %s read-out on %d examples", purpose, len(fitting))
             readout, findings = fit_readout(examples.select(fitting), embedding, candidates)
             logits = examples.logits(embedding, readout)
-            readout.calibrator = fit_calibrator(logits[calibrating], labels[calibrating])
+            both = np.union1d(fitting, calibrating)
+            readout.calibrator = fit_calibrator(logits[both], labels[both], np.isin(both, calibrating))
             fitted[purpose] = _Fitted(table, readout, findings | {"examples": len(fitting)}, logits)
         elif purpose == "answer":
             raise CredenceError(

@@ -13,7 +13,7 @@ from credence.scoring.adapter import Ballot, Record
 from credence.scoring.transcript import Answer
 
 # A question's samples could have come in any order, and each order is another case to fit on.
-_ORDERS = 6
+_ORDERS = 4
 
 
 @dataclass(frozen=True)
@@ -22,26 +22,25 @@ class Poll:
     answers: list[Answer]
     record: Record
 
-    def orders(self) -> Iterator["Poll"]:
-        rng, count = random.Random(self.ask.question.seed), len(self.answers)
-        for _ in range(min(_ORDERS, count)):
-            order = rng.sample(range(count), count)
-            yield Poll(self.ask, [self.answers[i] for i in order], reordered(self.record, order))
-
-
-def reordered(record: Record, order: list[int]) -> Record:
-    numbers: dict[int, int] = {}
-    ballots = [record.ballots[i] for i in order]
-    ballots = [b._replace(cluster=numbers.setdefault(b.cluster, len(numbers))) for b in ballots]
-    return record.model_copy(update={"ballots": ballots, "right": [record.right[i] for i in order]})
+    def orders(self, greedy_first: bool = False) -> Iterator["Poll"]:
+        """Each has as many ballots as the poll has samples: the greedy answer takes the last one's place."""
+        rng, samples = random.Random(self.ask.question.seed), self.record.samples
+        for _ in range(min(_ORDERS, len(samples))):
+            order = rng.sample(samples, len(samples))
+            if greedy_first and self.record.greedy_first:
+                order = [0, *order[:-1]]
+            yield Poll(self.ask, [self.answers[i] for i in order], self.record.in_order(order))
 
 
 async def take_polls(answers: dict[Rollout, tuple[float, bool]], embedder: Embedder) -> list[Poll]:
-    """One for each question that the read-out never saw, at each of its temperatures."""
+    """One for each question that the read-out never saw, at each temperature that it was sampled at."""
     samples: dict[tuple[Ask, float], list[Rollout]] = {}
     for rollout in answers:
         if rollout.ask.part != "readout" and rollout.role != "continuation":
             samples.setdefault((rollout.ask, rollout.temperature), []).append(rollout)
+
+    greedy = {ask: samples.pop((ask, 0.0)) for ask, temperature in list(samples) if temperature == 0}
+    samples |= {(ask, 0.0): [] for ask in greedy if not ask.source.samples}
 
     async def take(ask: Ask, temperature: float, rollouts: list[Rollout]) -> Poll:
         clusters, numbers = Clusters(ask.messages, embedder), [0]
@@ -50,6 +49,7 @@ async def take_polls(answers: dict[Rollout, tuple[float, bool]], embedder: Embed
             numbers = list(map(clusters.add, claims))
         record = Record(
             temperature=temperature,
+            greedy_first=ask in greedy,
             among_options=clusters.among_options,
             ballots=[
                 Ballot(number, round(answers[r][0], 4), r.answer.truncated)
@@ -59,4 +59,6 @@ async def take_polls(answers: dict[Rollout, tuple[float, bool]], embedder: Embed
         )
         return Poll(ask, [rollout.answer for rollout in rollouts], record)
 
-    return await together(take(*key, rollouts) for key, rollouts in samples.items())
+    return await together(
+        take(ask, t, greedy.get(ask, []) + rollouts) for (ask, t), rollouts in samples.items()
+    )

@@ -2,7 +2,8 @@
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import softmax
+from scipy.optimize import brentq
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from credence.engines.base import MAX_ROWS_PER_READ, Json
@@ -69,12 +70,16 @@ def fit_readout(examples: Examples, embedding: np.ndarray, candidates: np.ndarra
     return Readout(rows=rows, calibrator=Calibrator(), experts=experts), findings
 
 
-def fit_calibrator(logits: np.ndarray, labels: np.ndarray) -> Calibrator:
-    """Platt (1999). Logits that rank backwards give a constant score, the accuracy."""
-    model = LogisticRegression(C=100).fit(logits[:, None], labels)
-    if model.coef_.item() <= 0:
-        return Calibrator(slope=0, intercept=np.log(labels.mean() / (1 - labels.mean())))
-    return Calibrator(slope=model.coef_.item(), intercept=model.intercept_.item())
+def fit_calibrator(logits: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> Calibrator:
+    """Platt (1999). Logits that rank backwards give a constant score, the accuracy.
+
+    The slope comes from the `unseen` rows alone, since a read-out is too sure of its own. The level comes
+    from all: a few hundred questions are easier or harder by chance, and a mean is hardly overfitted.
+    """
+    slope = max(LogisticRegression(C=100).fit(logits[unseen, None], labels[unseen]).coef_.item(), 0)
+    reach = 20 + slope * np.abs(logits).max()
+    intercept = brentq(lambda shift: expit(slope * logits + shift).mean() - labels.mean(), -reach, reach)
+    return Calibrator(slope=slope, intercept=intercept)
 
 
 def _spread(values: np.ndarray) -> np.ndarray:

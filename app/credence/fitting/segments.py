@@ -27,13 +27,14 @@ def fit_segments(
     surprisal_threshold: float,
 ) -> SegmentFit:
     """`logits` has one for each prefix, and `answers` each rollout's final score and grade."""
-    rows, labels = prefixes.rows("calibration"), prefixes.examples.labels
-    calibrators = {}
+    calibrating, labels = prefixes.rows("calibration"), prefixes.examples.labels
+    rows = np.union1d(prefixes.rows("readout"), calibrating)
+    calibrators = dict.fromkeys(STRATEGIES, pooled)
     for strategy in STRATEGIES:
         own = rows[[strategy in prefixes.places[row][0].prefixes[prefixes.places[row][1]] for row in rows]]
-        calibrators[strategy] = (
-            fit_calibrator(logits[own], labels[own]) if has_both_kinds(labels[own]) else pooled
-        )
+        unseen = np.isin(own, calibrating)
+        if has_both_kinds(labels[own[unseen]]):
+            calibrators[strategy] = fit_calibrator(logits[own], labels[own], unseen)
 
     paragraphs: dict[Rollout, dict[int, float]] = {}
     for (rollout, position), score in zip(prefixes.places, calibrators["paragraph"](logits), strict=True):

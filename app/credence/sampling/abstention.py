@@ -32,6 +32,10 @@ class Procedure:
     def rule(self, fit: VoteFit | None) -> Rule:
         return early_stop_rule(fit, self.threshold) if self.stops_early else weighted_vote
 
+    def opens_greedily(self, fit: VoteFit | None) -> bool:
+        """The greedy answer is right more often than a sample, so the fitted rule begins with it."""
+        return fit is not None and self.stops_early and self.threshold is None and self.max_samples > 1
+
 
 async def least_score(scorer: Scorer, options: ConfidenceOptions, procedure: Procedure) -> float | None:
     """The score that an answer needs to be given, or None where all are. Raises before any generation."""
@@ -88,7 +92,7 @@ def _promises(adapter: Adapter, procedure: Procedure) -> list[Promises]:
     parts = (adapter.evidence.calibration, adapter.evidence.held_out)
     pilot, held_out = ([record for record in part if record.is_vote == is_vote] for part in parts)
     measured = sorted({record.temperature for record in held_out})
-    most_samples = min((len(record.ballots) for record in held_out), default=0)
+    most_samples = min((len(record.samples) for record in held_out), default=0)
     below = [temperature for temperature in measured if temperature <= procedure.temperature]
     above = [temperature for temperature in measured if temperature >= procedure.temperature]
     if not below or not above or procedure.max_samples > most_samples:
@@ -108,7 +112,8 @@ def _promises(adapter: Adapter, procedure: Procedure) -> list[Promises]:
 def _outcomes(records: list[Record], fit: VoteFit | None, procedure: Procedure) -> np.ndarray:
     """The score that the server would have given on each question, and whether its answer was right."""
     rows = []
-    for record in records:
+    for stored in records:
+        record = stored if procedure.opens_greedily(fit) else stored.in_order(stored.samples)
         tally, index = replay(procedure.rule(fit), record, procedure.max_samples)
         ballot = record.ballots[index]
         score = tally.chances(fit)[ballot.cluster] if fit and procedure.max_samples > 1 else ballot.score

@@ -18,11 +18,13 @@ logger = logging.getLogger(__name__)
 class Draw:
     sample: Sample
     cluster: int | None  # None: it has no score, or was cut by `stop_below`, and takes no part
+    is_greedy: bool
 
 
 class Drawer:
-    def __init__(self, job: Job, embedder: Embedder) -> None:
+    def __init__(self, job: Job, embedder: Embedder, greedy_index: int | None = None) -> None:
         self._job = job
+        self._greedy_index = greedy_index
         self.clusters = Clusters(job.request["messages"], embedder)
         self.failed = 0
 
@@ -34,7 +36,7 @@ class Drawer:
         waiting = iter(indices)
         running: deque[asyncio.Task[tuple[Sample, Claim | None]]] = deque()
         try:
-            for _ in indices:
+            for due in indices:
                 while len(running) < at_once and (index := next(waiting, None)) is not None:
                     running.append(asyncio.create_task(self._draw(index)))
                 try:
@@ -45,14 +47,17 @@ class Drawer:
                         raise
                     logger.warning("A sample failed (%s)", type(error).__name__)
                 else:
-                    yield Draw(sample, None if claim is None else self.clusters.add(claim))
+                    yield Draw(
+                        sample, None if claim is None else self.clusters.add(claim), due == self._greedy_index
+                    )
         finally:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
 
     async def _draw(self, index: int) -> tuple[Sample, Claim | None]:
-        sample = await draw_sample(self._job, self._job.single(index))
+        request = self._job.single(index) | ({"temperature": 0} if index == self._greedy_index else {})
+        sample = await draw_sample(self._job, request)
         if sample.confidence.score is None or sample.confidence.stopped:
             return sample, None
         return sample, await self.clusters.claim(sample.choice["message"])

@@ -37,7 +37,7 @@ def first_above(threshold: float) -> Rule:
 
 
 def while_hopeful(fit: VoteFit) -> Rule:
-    """Go on while another sample may well be right where the leading answer is wrong.
+    """Go on while a few more samples are expected to add enough accuracy.
 
     That hope is small when the leader is all but sure, and also when the model does not know.
     """
@@ -45,7 +45,7 @@ def while_hopeful(fit: VoteFit) -> Rule:
     def rule(tally: Tally) -> Verdict:
         chances = tally.chances(fit)
         leader = int(chances.argmax())
-        if fit.hope(tally.prospects(chances[leader])) >= fit.least_hope:
+        if fit.hope(tally.prospects(chances)) >= fit.least_hope:
             return Verdict(tally.best_of(leader))
         return Verdict(tally.best_of(leader), "confident" if chances[leader] >= 0.5 else "hopeless")
 
@@ -60,7 +60,7 @@ def early_stop_rule(fit: VoteFit | None, threshold: float | None) -> Rule:
 
 def replay(rule: Rule, record: Record, max_samples: int) -> tuple[Tally, int]:
     """The tally at which a rule would have stopped on stored samples, and the ballot that it would give."""
-    tally = Tally(record.temperature, record.among_options)
+    tally = Tally(record.temperature, record.among_options, greedy_first=record.greedy_first)
     for ballot in record.ballots[:max_samples]:
         tally.ballots.append(ballot)
         verdict = rule(tally)

@@ -57,11 +57,26 @@ class Spread:
         return int(members[self.logprobs[members].argmax()])
 
     def evidence(self, tau: float = 0.0) -> np.ndarray:
-        """Adapters hold a weight for each, in this order. The mass depends on the next three."""
-        mass = np.log(self.total_mass(tau) + _LEAST_MASS)
-        drawing = [np.log(len(self.scores)), self.temperature, np.log(self.lengths.mean())]
-        scores = np.array([self.scores[self.likeliest()], self.scores.mean()])
-        return np.array([-np.log1p(-min(mass, 0)), *drawing, *np.log(scores / (1 - scores))])
+        """Adapters hold a weight for each, in this order. Masses depend on how samples are drawn."""
+        likeliest = self.likeliest()
+        # The masses of long answers are too small for their logarithm to count in full.
+        masses = -np.log1p(-np.log(np.clip([self.total_mass(tau), self.masses().max()], _LEAST_MASS, 1)))
+        drawn = np.log(len(self.scores))
+        scores = np.array([self.scores[likeliest], self.scores.mean()])
+        agreement = [
+            np.log(np.mean(self.clusters == self.clusters[likeliest])),
+            self.baselines()["semantic_entropy"],
+        ]
+        return np.array(
+            [
+                *masses,
+                drawn,
+                self.temperature,
+                np.log(self.lengths.mean()),
+                *np.log(scores / (1 - scores)),
+                *agreement,
+            ]
+        )
 
     def baselines(self) -> dict[str, float]:
         """Semantic entropy is in its discrete form (Farquhar et al., 2024), in nats: lower is surer."""

@@ -6,12 +6,15 @@ import numpy as np
 
 from credence.scoring.adapter import Ballot, VoteFit
 
+_NO_RIVAL = 0.01
+
 
 @dataclass
 class Tally:
     temperature: float
     among_options: bool  # agreeing on one of a few options is easier than on a number or a name
     ballots: list[Ballot] = field(default_factory=list)
+    greedy_first: bool = False
     dropped: int = 0  # samples that `stop_below` cut, which agree with none
 
     def counts(self) -> np.ndarray:
@@ -39,23 +42,25 @@ class Tally:
             self.among_options * drawn,
             (1 - self.temperature) * support,
         ]
+        is_greedy = self.greedy_first * (np.arange(len(counts)) == 0)
+        columns += [is_greedy, is_greedy * drawn, self.greedy_first * drawn]
         return np.column_stack(columns)
 
     def chances(self, fit: VoteFit) -> np.ndarray:
         """The probability that each cluster's answer is right."""
         return fit.right(self.evidence())
 
-    def prospects(self, leading_chance: float) -> np.ndarray:
-        """What tells whether another sample could help."""
+    def prospects(self, chances: np.ndarray) -> np.ndarray:
+        """What tells whether more samples could help."""
+        *_, second, first = np.sort([_NO_RIVAL, *chances])
         mean_score = self.weights().sum() / len(self.ballots)
-        drawn = np.log(len(self.ballots) + self.dropped)
+        drawn = len(self.ballots) + self.dropped
         return np.array(
             [
-                np.log(1 - leading_chance),
-                np.log(mean_score),
-                np.log(leading_chance),
-                drawn,
+                *np.log([first, 1 - first, second, mean_score, drawn]),
+                drawn == 1,
                 self.among_options,
+                self.greedy_first,
             ]
         )
 

@@ -20,6 +20,7 @@ class VotePlan:
     rule: Rule
     max_samples: int
     at_once: int
+    greedy_first: bool
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ async def hold_vote(
     job: Job, plan: VotePlan, embedder: Embedder, number: int, report: Callable[[Outcome], Awaitable[None]]
 ) -> Outcome:
     """`number` tells the votes of one request apart. `report` is told how things stand after each sample."""
-    drawer = Drawer(job, embedder)
+    indices = range(number * plan.max_samples, (number + 1) * plan.max_samples)
+    drawer = Drawer(job, embedder, indices[0] if plan.greedy_first else None)
     tally = Tally(temperature_of(job.request), drawer.clusters.among_options)
     voters: list[Sample] = []
     others: list[Sample] = []
@@ -47,7 +49,6 @@ async def hold_vote(
             "clusters": _clusters(tally, voters),
         }
 
-    indices = range(number * plan.max_samples, (number + 1) * plan.max_samples)
     async with aclosing(drawer.draws(indices, plan.at_once)) as draws:
         async for draw in draws:
             score = draw.sample.confidence.score
@@ -56,6 +57,7 @@ async def hold_vote(
                 tally.dropped += draw.sample.confidence.stopped
             else:
                 voters.append(draw.sample)
+                tally.greedy_first |= draw.is_greedy
                 tally.ballots.append(
                     Ballot(draw.cluster, score, draw.sample.confidence.reason == "truncated")
                 )

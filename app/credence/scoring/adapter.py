@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -51,7 +52,7 @@ class SampleScope(Finite):
 class VoteFit(Finite):
     scope: SampleScope
     right: Logistic  # that a cluster's answer is right
-    hope: Logistic  # that the leading answer is wrong and the next sample will be right
+    hope: Logistic  # the accuracy that a few more samples are expected to add
     least_hope: float  # under this, the default rule draws no more
 
 
@@ -75,10 +76,28 @@ class Record(Finite):
     among_options: bool
     ballots: list[Ballot]
     right: list[bool]
+    greedy_first: bool = False  # the first ballot is the greedy answer's, and not drawn at `temperature`
 
     @property
     def is_vote(self) -> bool:
         return len(self.ballots) > 1
+
+    @property
+    def samples(self) -> range:
+        """The indices of the ballots that were drawn at `temperature`."""
+        return range(self.greedy_first, len(self.ballots))
+
+    def in_order(self, order: Sequence[int]) -> Self:
+        """As if just these had come, in this order. The greedy answer can only come first."""
+        numbers: dict[int, int] = {}
+        ballots = [self.ballots[index] for index in order]
+        return self.model_copy(
+            update={
+                "ballots": [b._replace(cluster=numbers.setdefault(b.cluster, len(numbers))) for b in ballots],
+                "right": [self.right[index] for index in order],
+                "greedy_first": self.greedy_first and order[0] == 0,
+            }
+        )
 
 
 class Evidence(Finite):

@@ -82,7 +82,7 @@ def _of_numbers(question: str, tokens: list[str], surprisal: np.ndarray) -> list
     results = digits & is_result[np.cumsum([len(token) for token in tokens]) - 1]
     return [
         *_summary(surprisal[digits] if digits.any() else np.zeros(1)),
-        digits.any(),
+        float(digits.any()),
         digits.mean(),
         *_brief_summary(surprisal[results]),
         *_brief_summary(surprisal[operators]),

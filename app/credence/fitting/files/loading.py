@@ -57,7 +57,7 @@ def load_questions(source: str | Path, layout: Layout | None = None) -> list[Que
 
 def _draft(row: Row, columns: dict[str, str]) -> Json:
     given = {role: row.fields[name] for role, name in columns.items() if row.fields[name] not in (None, "")}
-    draft = {
+    draft: Json = {
         role: given[role]
         for role in ("question", "context", "task", "domain", "answer_sets")
         if role in given
