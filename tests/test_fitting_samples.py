@@ -32,7 +32,10 @@ def test_each_shape_of_word_problem_has_the_answer_that_its_name_says():
             values = dict(zip("abcd", map(Fraction, numbers), strict=False))
             assert float(eval(formula, values)) == pytest.approx(result), name
             assert min(*numbers, result) >= 0
-    assert not any(re.search("[{}]", problem.question) for problem in word_problems(2000))
+    assert not any(
+        re.search("[{}]", problem.question)
+        for problem in [*word_problems(2000), *word_problems(1000, "stories.toml")]
+    )
 
 
 class CountedStates:

@@ -348,7 +348,9 @@ def _engine(
     return EngineSettings(model, kind or "embedded", tuple(urls or ()), api_key, command, ranks)
 
 
-def _run(command: Coroutine[Any, Any, None], if_stopped: str | None, log_format: LogFormat = "text") -> None:
+def _run(
+    command: Coroutine[Any, Any, None], if_stopped: str | None, log_format: LogFormat | None = None
+) -> None:
     """A signal cancels the command, so that it closes what it opened. `if_stopped` makes that a failure."""
     import asyncio
 
@@ -363,7 +365,7 @@ def _run(command: Coroutine[Any, Any, None], if_stopped: str | None, log_format:
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
         await task
 
-    configure_logging(log_format)
+    configure_logging(log_format or "text", serving=log_format is not None)
     try:
         uvloop.run(main())
     except CredenceError as error:

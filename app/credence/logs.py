@@ -11,7 +11,7 @@ from credence.settings import LogFormat
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
-def configure_logging(log_format: LogFormat) -> None:
+def configure_logging(log_format: LogFormat, serving: bool) -> None:
     handler = logging.StreamHandler()
     if log_format == "json":
         handler.setFormatter(
@@ -26,6 +26,8 @@ def configure_logging(log_format: LogFormat) -> None:
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("credence").setLevel(logging.INFO)
+    # `eval` and `ask` run a server too, whose line for each request would bury their own output.
+    logging.getLogger("credence.requests").setLevel(logging.INFO if serving else logging.WARNING)
 
 
 def _add_request_id(record: logging.LogRecord) -> bool:

@@ -86,5 +86,5 @@ def _work(listener: socket.socket, settings: ServerSettings) -> None:
     # A terminal sends these to the whole group. The parent passes them on as SIGTERM.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    configure_logging(settings.log_format)
+    configure_logging(settings.log_format, serving=True)
     uvloop.run(main())

@@ -1,6 +1,8 @@
 """From a recipe to the requests that a fit sends."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from credence.engines.base import Json
@@ -16,7 +18,11 @@ from credence.fitting.word_problems import word_problems
 from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.shipped import RECIPES
 
-_GENERATORS = {"generated:arithmetic": arithmetic_questions, "generated:word-problems": word_problems}
+_GENERATORS: dict[str, Callable[[int], list[Question]]] = {
+    "generated:arithmetic": arithmetic_questions,
+    "generated:word-problems": word_problems,
+    "generated:stories": partial(word_problems, wordings="stories.toml"),
+}
 _GENERATED_FACTS = "generated:facts"
 _GENERATED_BY_DEFAULT = 1000
 
@@ -77,6 +83,8 @@ def _questions(source: Source, data_dir: Path) -> list[Question]:
     else:
         where = source.data if source.data.startswith(HUB) else data_dir / source.data
         found = load_questions(where, Layout(source.columns, source.encoding))
+    if source.longest_question:
+        found = [question for question in found if len(question.question) <= source.longest_question]
     return sample_questions(found, source.questions, source.skip)
 
 

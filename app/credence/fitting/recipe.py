@@ -24,6 +24,7 @@ class Source(_Strict):
     encoding: str = Layout.encoding
     questions: int | None = Field(None, gt=0)
     skip: int = Field(0, ge=0)  # so that two sources can take different questions from one file
+    longest_question: int | None = Field(None, gt=0)  # in characters; short questions are the easy ones
     samples: int = Field(2, ge=0, le=64)  # beside one greedy answer
     temperatures: _Temperatures = [DEFAULT_TEMPERATURE]  # a question's samples all take one of these
     max_tokens: int = Field(256, gt=0)

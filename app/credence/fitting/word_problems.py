@@ -12,9 +12,9 @@ _LARGEST_OPERANDS = (9, 12, 20, 20, 50, 50, 99, 99, 400, 2000)
 _ASIDE_SHARE = 0.08
 
 
-def word_problems(count: int) -> list[Question]:
+def word_problems(count: int, wordings: str = "word_problems.toml") -> list[Question]:
     """Distinct problems in a fixed order. A larger count only adds to them."""
-    texts = tomllib.loads((RECIPES / "word_problems.toml").read_text(encoding="utf-8"))
+    texts = tomllib.loads((RECIPES / wordings).read_text(encoding="utf-8"))
     return first_distinct(_problems(texts, random.Random(0)), count)
 
 

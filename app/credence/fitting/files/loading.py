@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 # Nobody can mend a row of the hub's, so this share of a data set may be left out.
 _MOST_BAD_HUB_ROWS = 0.01
+_NUMERIC_SHARE = 0.9
+_NO_VALUE = re.compile(r"NaN|nan|[Nn]/[Aa]|#(?:N/A|[A-Z/0]+[!?])")
 _WORKED_SOLUTION = re.compile(r"####\s*(\S+)\s*$")
 _LOOKS_NUMERIC = re.compile(r"[-+−$€£(]*[\d.,][\d.,'’\s/]*[)%€]?")
 
@@ -85,6 +87,10 @@ def _draft(row: Row, columns: dict[str, str]) -> Json:
         if role in given
         for answer in _answers(row, given[role], is_list=plain_name(columns[role]).endswith("s"))
     ]
+    if str(draft.get("question")).casefold() in ("total", "sum"):
+        raise CredenceError(f"{row.place} looks like a row of totals. Remove it.")
+    if missing := next(filter(_NO_VALUE.fullmatch, answers), None):
+        raise CredenceError(f"{row.place}: the answer `{missing}` stands for a missing value.")
     draft["answers"] = list(dict.fromkeys(_label_of(answer, draft["choices"]) for answer in answers))
     return draft
 
@@ -181,11 +187,14 @@ def _settle_numbered_options(rows: list[Row], drafts: list[Json]) -> None:
 
 
 def _settle_tasks(rows: list[Row], drafts: list[Json]) -> None:
-    """A file whose every answer is a number is graded by final numbers, and not by containment."""
-    all_numeric = all(_LOOKS_NUMERIC.fullmatch(answer) for draft in drafts for answer in draft["answers"])
+    """A file of numbers is graded by final numbers. One odd cell must not turn all of it into text."""
+    answers = [answer for draft in drafts for answer in draft["answers"]]
+    is_numeric = sum(bool(_LOOKS_NUMERIC.fullmatch(answer)) for answer in answers) >= _NUMERIC_SHARE * len(
+        answers
+    )
     for row, draft in zip(rows, drafts, strict=True):
         task = draft.setdefault(
-            "task", "choice" if draft["choices"] else "math" if all_numeric and draft["answers"] else "short"
+            "task", "choice" if draft["choices"] else "math" if is_numeric and draft["answers"] else "short"
         )
         for answer in draft["answers"] if str(task).lower() == "math" else ():
             if (row.decimal_comma and "," in answer) or parse_number(answer) is None:
