@@ -12,7 +12,6 @@ from collections import deque
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm import VllmEngine
@@ -225,15 +224,18 @@ class FakeVllm:
 
 
 @asynccontextmanager
-async def running_fake(host="127.0.0.1", port=None):
+async def running_fake(host="127.0.0.1", port=0):
     fake = FakeVllm()
-    async with (
-        TestServer(fake.app, host=host, port=port) as server,
-        HttpClient(str(server.make_url("/v1"))) as client,
-    ):
-        fake.url = str(server.make_url("/v1"))
-        fake.engine = VllmEngine(client)
-        yield fake
+    runner = web.AppRunner(fake.app, handler_cancellation=True, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port, backlog=4096).start()
+        fake.url = f"http://{host}:{runner.addresses[0][1]}/v1"
+        async with HttpClient(fake.url) as client:
+            fake.engine = VllmEngine(client)
+            yield fake
+    finally:
+        await runner.cleanup()
 
 
 if __name__ == "__main__":

@@ -24,14 +24,14 @@ def engine_options(request):
 
 
 async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
-    sums = [q for q in arithmetic_questions(3000) if len(q.question) < 22 and int(q.answers[0]) <= 20]
-    train = write_questions(tmp_path / "train.jsonl", sums[:200])
-    test = write_questions(tmp_path / "test.jsonl", sums[200:280])
+    sums = [q for q in arithmetic_questions(5000) if len(q.question) < 22 and int(q.answers[0]) <= 20]
+    train = write_questions(tmp_path / "train.jsonl", sums[:260])
+    test = write_questions(tmp_path / "test.jsonl", sums[260:340])
     common = [*engine_options, "--max-tokens", 16]
     fit = ["fit", *common, "--data", train, "--samples", 0, "--out", "adapter"]
     status, card, errors = await run(CREDENCE, *fit, cwd=tmp_path)
     assert status == 0, errors
-    assert "| train.jsonl | 200 | 200 |" in card
+    assert "| train.jsonl | 260 | 260 |" in card
     assert str(tmp_path) not in (tmp_path / "adapter/adapter.json").read_text()
 
     evaluate = ["eval", *common, "--data", test, "--adapter", "adapter"]

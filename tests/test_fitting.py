@@ -25,7 +25,6 @@ from credence.fitting.rows import choose_rows
 from credence.fitting.run_store import RunStore
 from credence.fitting.splits import split_groups
 from credence.fitting.states import LocalStates, RecoveredStates, check_states
-from credence.scoring import statistics
 from credence.scoring.matching import shipped_adapters
 from credence.shipped import RECIPES
 from support import MODEL, user
@@ -80,7 +79,7 @@ def test_a_readout_recovers_known_probabilities_that_differ_by_source_through_no
     sides = rng.choice([-1, 1], size=9000)
     units = rng.normal(size=(9000, 160))
     states = (units + 1 + sides[:, None] * rng.normal(size=160)).astype(np.float32)
-    numbers = rng.normal(size=(9000, statistics.COUNTS["answer"])).astype(np.float32)
+    numbers = rng.normal(size=(9000, 34)).astype(np.float32)
     # The first statistic counts for one source and against the other, which no linear model can follow.
     truth = expit(units @ rng.normal(size=160) / 8 + sides * numbers[:, 0] - 1)
     examples = Examples(states, numbers, rng.random(9000) < truth, np.arange(9000), sides.astype(str))

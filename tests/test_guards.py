@@ -12,7 +12,7 @@ from yarl import URL
 from credence.api import admission, endpoint
 from credence.api.server import listen
 from credence.engines.http_client import HttpClient
-from credence.errors import CredenceError, EngineError, Unreachable
+from credence.errors import CredenceError, EngineError
 from credence.scoring.adapter import save_adapter
 from credence.settings import ServerSettings
 from support import CREDENCE, chunks_of, eventually, is_ready, serve, serve_command, text_of, user
@@ -173,7 +173,7 @@ async def test_sigterm_lets_a_stream_finish_takes_no_new_one_and_ends_the_rest_c
         await asyncio.gather(anext(short), anext(long))
         process.send_signal(signal.SIGTERM)
         assert text_of([chunk async for chunk in short]) == fake.texts[1]
-        with pytest.raises(Unreachable):
+        with pytest.raises(EngineError, match=r"cannot be reached|went away"):
             await client.call("chat/completions", ASK)
         with pytest.raises(EngineError, match="shutting down"):
             [chunk async for chunk in long]

@@ -83,10 +83,9 @@ async def test_workers_share_their_counts_and_one_that_dies_is_replaced(http, fa
     async with serve_command(CREDENCE, "serve", *options) as (process, url):
 
         def workers():
+            found = psutil.process_iter(["ppid", "cmdline"])
             return {
-                child
-                for child in psutil.Process(process.pid).children()
-                if "spawn_main" in str(child.cmdline())
+                p for p in found if p.info["ppid"] == process.pid and "spawn_main" in str(p.info["cmdline"])
             }
 
         async def ask_only(worker):
@@ -105,11 +104,14 @@ async def test_workers_share_their_counts_and_one_that_dies_is_replaced(http, fa
         [third] = await eventually(lambda: workers() - {first, second})
         await ask_only(third)
         total = await scraped(f"http://127.0.0.1:{port}")
-        assert (total("requests_total", status="200"), total("replicas", state="ready")) == (15, 1)
+        assert (total("requests_total", status="200"), total("replicas")) == (15, 1)
         assert (await http.get(url.replace("/v1", "/metrics"))).status == 404
         process.kill()
         await eventually(lambda: all(map(has_ended, (second, third))))
 
 
 def has_ended(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

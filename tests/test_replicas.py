@@ -17,7 +17,7 @@ from credence.errors import EngineError
 from credence.scoring.adapter import save_adapter
 from credence.settings import EngineSettings, ServerSettings
 from fake_vllm import running_fake
-from support import ROOT, chunks_of, eventually, free_port, is_ready, scraped, text_of, user
+from support import ROOT, chunks_of, eventually, free_port, is_ready, text_of, user
 
 
 def ask(text):
@@ -39,6 +39,7 @@ async def gateway(fake, tmp_path):
             EngineSettings(urls=urls, **engine), (tmp_path,), port=0, wait_for_engine=wait
         )
         async with running_server(settings) as server, HttpClient(server.url) as client:
+            client.gateway = server.gateway
             yield client
 
     return start
@@ -78,11 +79,7 @@ async def engine_process():
 
 
 async def replicas_are(client, **counts):
-    async def so():
-        total = await scraped(client.base_url)
-        return all(total("replicas", state=state) == count for state, count in counts.items())
-
-    return await eventually(so)
+    return await eventually(lambda: all(client.gateway.states[state] == n for state, n in counts.items()))
 
 
 async def test_requests_go_to_the_least_loaded_replica_and_their_reads_and_samples_stay_there(gateway, fake):

@@ -42,6 +42,10 @@ class Gateway:
         """One for each model that is served now."""
         return {name: scorer for replica in self._ready() for name, scorer in replica.scorers.items()}
 
+    @property
+    def states(self) -> Counter[State]:
+        return Counter(replica.state for replica in self._replicas.values())
+
     def scorer(self, model: str | None) -> Scorer:
         """To look at, and not to work with. A request that names no model gets the first."""
         scorers = self.scorers
@@ -157,6 +161,5 @@ class Gateway:
         return [replica for replica in self._ready() if model in replica.scorers and replica not in tried]
 
     def _count(self) -> None:
-        counts = Counter(replica.state for replica in self._replicas.values())
         for state in get_args(State):
-            metrics.REPLICAS.labels(state).set(counts[state])
+            metrics.REPLICAS.labels(state).set(self.states[state])

@@ -1,5 +1,6 @@
 """JSON and event streams from an OpenAI-compatible server. benchmarks/relay.py says why on aiohttp."""
 
+import io
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from copy import copy
@@ -13,6 +14,8 @@ from yarl import URL
 from credence.engines.base import Json
 from credence.engines.events import EventParser
 from credence.errors import CredenceError, EngineError, EngineTimeout, RequestError, Unreachable
+
+_ONE_PIECE_BYTES = 2**20
 
 
 def base_url_of(text: str, peer: str = "The engine") -> URL:
@@ -77,16 +80,22 @@ class HttpClient:
     @asynccontextmanager
     async def _open(self, path: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
         method = "GET" if body is None else "POST"
-        data = None if body is None else pydantic_core.to_json(body)
+        data = b"" if body is None else pydantic_core.to_json(body)
         url = self.base_url.join(URL(path))
+
+        async def send() -> aiohttp.ClientResponse:
+            # aiohttp writes bytes in one piece, and a file in many, between which the event loop runs.
+            payload = io.BytesIO(data) if len(data) > _ONE_PIECE_BYTES else data or None
+            return await self._session.request(method, url, data=payload, headers=self._headers)
+
         delivered = False
         try:
             try:
-                response = await self._session.request(method, url, data=data, headers=self._headers)
+                response = await send()
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
                 delivered = not isinstance(error, aiohttp.ClientConnectorError)
                 # An idle connection was closed just as we reused it. Nothing has been received.
-                response = await self._session.request(method, url, data=data, headers=self._headers)
+                response = await send()
             async with response:
                 if response.status != 200:
                     raise self._refusal(response.status, await response.text(errors="replace"))
