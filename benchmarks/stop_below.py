@@ -13,10 +13,11 @@ from matplotlib import pyplot
 
 
 def main(plot_file, *result_files):
-    results = [json.loads(Path(name).read_bytes())["results"][-1] for name in result_files]
+    found = (result for name in result_files for result in json.loads(Path(name).read_bytes())["results"])
+    results = [result for result in found if len(result["temperatures"]) == 1]
     pyplot.style.use("tableau-colorblind10")
     figure, axes = pyplot.subplots(
-        1, len(results), figsize=(4 * len(results), 4), squeeze=False, layout="constrained"
+        1, len(results), figsize=(3 * len(results), 3.6), squeeze=False, layout="constrained"
     )
     for axis, result in zip(axes[0], results, strict=True):
         signals = {name: row["stop_below"] for name, row in result["segments"][0]["signals"].items()}
@@ -26,11 +27,11 @@ def main(plot_file, *result_files):
             axis.plot([p["right_cut"] for p in curve], [p["saved"] for p in curve], style, label=name)
         axis.axvline(0.05, color="grey", linewidth=0.5)
         axis.set(
-            title=result["data"],
+            title=f"{result['data'].split('.')[0]}, temperature {result['temperatures'][0]:g}",
             xlabel="share of right answers cut",
             ylabel="share of wrong answers' tokens saved",
         )
-        axis.legend()
+        axis.legend(fontsize="small")
     figure.savefig(plot_file, dpi=80)
 
 

@@ -1,6 +1,7 @@
 """How log lines look."""
 
 import logging
+import os
 from contextvars import ContextVar
 
 from pythonjsonlogger.json import JsonFormatter
@@ -14,6 +15,7 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 def configure_logging(log_format: LogFormat, serving: bool) -> None:
     handler = logging.StreamHandler()
     if log_format == "json":
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # they would break the lines
         handler.setFormatter(
             JsonFormatter(
                 ["levelname", "name", "message"], rename_fields={"levelname": "level"}, timestamp=True
