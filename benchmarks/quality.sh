@@ -23,3 +23,7 @@ measure gsm8k.test 400 256 "" 0
 measure sciq.test 500 64 "$short" 0 1
 measure triviaqa.dev 200 64 "You are a pub quiz teammate. Whisper your best guess, quickly." 0 1
 measure triviaqa.dev 200 64 "Context: you are embedded in a smartwatch with a tiny screen. Space is scarce." 0 1
+
+# Questions with several right answers.
+credence eval --data "$data/mace.jsonl" --limit 1000 --max-tokens 32 --sca 10 \
+  --system "Give only the answer, in as few words as possible." "${options[@]}"
