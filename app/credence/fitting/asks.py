@@ -65,7 +65,11 @@ def plan_asks(recipe: Recipe, data_dir: Path) -> list[Ask]:
         Ask(
             source,
             question,
-            styled_chat(question, styles, source.explained),
+            styled_chat(
+                question,
+                styles.model_copy(update={"system": source.system or styles.system}),
+                source.explained,
+            ),
             parts.get(question.group, "calibration"),
         )
         for source, question in asked

@@ -28,6 +28,7 @@ class Source(_Strict):
     samples: int = Field(2, ge=0, le=64)  # beside one greedy answer
     temperatures: _Temperatures = [DEFAULT_TEMPERATURE]  # a question's samples all take one of these
     max_tokens: int = Field(256, gt=0)
+    system: list[str] = []  # system prompts, in place of the usual styles'
     explained: bool = False  # ask for worked or explained answers
     prefixes: bool = True  # also learn from the bare question and from parts of answers
     several_answers: bool = False  # many different answers are right; such a source fits SCA alone
