@@ -28,6 +28,7 @@ from fake_vllm import running_fake
 
 ROUNDS = 3
 STREAMS = 32
+PARAGRAPH_TOKENS = 50
 
 
 def bare_relay(library, url):
@@ -86,7 +87,7 @@ async def main():
         }
         servers = {name: await stack.enter_async_context(server(*words)) for name, words in commands.items()}
         for tokens in (100, 1000):
-            fake.text = "x" * tokens
+            fake.text = ("x" * (PARAGRAPH_TOKENS - 2) + "\n\n") * (tokens // PARAGRAPH_TOKENS)
             rates = {name: [] for name in servers}
             for _ in range(ROUNDS):
                 for name, (client, process) in servers.items():

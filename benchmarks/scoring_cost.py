@@ -12,6 +12,8 @@ from statistics import median
 from harness import SERVE, drive, greedy_requests, server
 
 from credence.engines.http_client import HttpClient
+from credence.fitting.prompts import chat
+from credence.fitting.word_problems import word_problems
 
 CLIENTS = 32
 ROUNDS = 3
@@ -19,19 +21,24 @@ ROUNDS = 3
 
 async def main(path, url):
     short = greedy_requests(Path(path), 2 * CLIENTS)
-    long = {"max_tokens": 200, "ignore_eos": True, "stream": True}
+    length = {"temperature": 0, "max_tokens": 200, "ignore_eos": True, "stream": True}
+    long = [{"messages": chat(None, problem.question)} | length for problem in word_problems(CLIENTS)]
     workloads = {
-        "one sentence": short,
-        "200 tokens, streamed": [request | long for request in short[:CLIENTS]],
+        "one sentence": (short, ["paragraph"]),
+        "200 tokens, streamed": (long, ["none", "paragraph"]),
     }
     async with server(*SERVE, "--engine-url", url) as (gateway, _), HttpClient(url) as engine:
         await drive(gateway, short[:CLIENTS], CLIENTS)  # warms vLLM up
-        for name, requests in workloads.items():
-            ratios = []
+        for name, (requests, strategies) in workloads.items():
+            ratios = {strategy: [] for strategy in strategies}
             for _ in range(ROUNDS):
-                alone, scored = [await seconds(client, requests) for client in (engine, gateway)]
-                ratios.append(scored / alone)
-            print(f"{name}: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+                alone = await seconds(engine, requests)
+                for strategy, values in ratios.items():
+                    scored = [request | {"confidence": {"segments": strategy}} for request in requests]
+                    values.append(await seconds(gateway, scored) / alone)
+            for strategy, values in ratios.items():
+                spread = f"{min(values):.2f} to {max(values):.2f}"
+                print(f"{name}, segments {strategy}: {median(values):.2f}x ({spread})", flush=True)
 
 
 async def seconds(client, requests):

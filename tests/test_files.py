@@ -71,6 +71,10 @@ def test_a_text_file_reads_like_the_clean_one(tmp_path, name, content):
     assert load(tmp_path, name, content) == CLEAN
 
 
+def test_a_listed_answer_may_look_like_a_missing_value(tmp_path):
+    assert load(tmp_path, "q.jsonl", [ROW | {"answers": ["N/A"]}])[0].answers == ["N/A"]
+
+
 def test_named_columns_and_another_encoding(tmp_path):
     content = "Frage;Lösung;answer\nOù, then?;['Paris', 'Lutèce'];Rome\nWhen?;1889;1900\n".encode("cp1252")
     columns = {"question": "frage", "answers": "Lösung"}

@@ -89,8 +89,6 @@ def _draft(row: Row, columns: dict[str, str]) -> Json:
     ]
     if str(draft.get("question")).casefold() in ("total", "sum"):
         raise CredenceError(f"{row.place} looks like a row of totals. Remove it.")
-    if missing := next(filter(_NO_VALUE.fullmatch, answers), None):
-        raise CredenceError(f"{row.place}: the answer `{missing}` stands for a missing value.")
     draft["answers"] = list(dict.fromkeys(_label_of(answer, draft["choices"]) for answer in answers))
     return draft
 
@@ -120,6 +118,8 @@ def _answers(row: Row, value: Any, is_list: bool) -> list[str]:
             found: Iterable[Any] = [main, *aliases]
         case {"text": list(found)} | list(found):  # SQuAD, or a plain list
             pass
+        case str(text) if _NO_VALUE.fullmatch(text):  # in a list it was put on purpose
+            raise CredenceError(f"{row.place}: the answer `{text}` stands for a missing value.")
         case str(text) if worked := _WORKED_SOLUTION.search(text):  # GSM8K
             found = [worked[1]]
         case str(text) if is_list:
