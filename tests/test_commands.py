@@ -28,7 +28,12 @@ async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
     train = write_questions(tmp_path / "train.jsonl", sums[:260])
     test = write_questions(tmp_path / "test.jsonl", sums[260:340])
     common = [*engine_options, "--max-tokens", 16]
-    fit = ["fit", *common, "--data", train, "--samples", 0, "--out", "adapter"]
+    questions = ["--data", train, "--samples", 0]
+    if "--engine-url" in engine_options:  # a state takes five reads there, so only the answers' are taken
+        recipe = '[[sources]]\ndata = "train.jsonl"\nsamples = 0\nmax_tokens = 16\nprefixes = false\n'
+        (tmp_path / "recipe.toml").write_text(recipe)
+        questions = ["--recipe", "recipe.toml"]
+    fit = ["fit", *common, *questions, "--out", "adapter"]
     status, card, errors = await run(CREDENCE, *fit, cwd=tmp_path)
     assert status == 0, errors
     assert "| train.jsonl | 260 | 260 |" in card
