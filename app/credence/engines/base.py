@@ -8,6 +8,7 @@ ids and the logprobs. Logprobs are the model's own, before temperature and penal
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -32,6 +33,7 @@ class ServedModel:
     name: str  # what clients put in `model`
     root: str  # the hub name or folder of its weights
     context_length: int
+    parent: str | None = None  # for a LoRA, the root of the model under it
 
 
 class Engine(Protocol):
@@ -69,8 +71,19 @@ class Engine(Protocol):
         model's context.
         """
 
-    async def tokenize(self, model: str, source: str | list[Json]) -> list[int]:
-        """The ids of a bare text, or of messages as the prompt for the assistant's turn."""
+    async def token_logprobs(
+        self, model: str, token_ids: Sequence[int], start: int, cache_salt: str | None = None
+    ) -> list[tuple[str, float]]:
+        """The text and the finite logprob of each token from `start` on, given those before it."""
+
+    async def tokenize(self, model: str, source: str | list[Json], request: Json | None = None) -> list[int]:
+        """The ids of a bare text, or of messages as the prompt for the assistant's turn.
+
+        Of `request`, the fields that the chat template takes are used.
+        """
+
+    async def require_lora(self, name: str, folder: Path) -> None:
+        """After this, `read` takes `name` as its model. `folder` holds PEFT's files."""
 
 
 @runtime_checkable

@@ -30,7 +30,10 @@ def fleet_of(*engines: Engine) -> Fleet:
 class VllmFleet:
     """Each rank of a data-parallel vLLM has a cache of its own, so each counts as a replica."""
 
-    def __init__(self, client: HttpClient, urls: Sequence[str], data_parallel_size: int) -> None:
+    def __init__(
+        self, client: HttpClient, urls: Sequence[str], data_parallel_size: int, slots: int | None = None
+    ) -> None:
+        self._slots = slots
         self._client = client
         self._addresses = {url: [base_url_of(url.removeprefix(EACH_ADDRESS))] for url in urls}
         self._hosts = {url: self._addresses.pop(url)[0] for url in set(urls) if url.startswith(EACH_ADDRESS)}
@@ -53,7 +56,8 @@ class VllmFleet:
             for address in addresses:
                 wanted |= self._clients(address)
         self._engines = {
-            name: self._engines.get(name) or VllmEngine(client) for name, client in wanted.items()
+            name: self._engines.get(name) or VllmEngine(client, self._slots)
+            for name, client in wanted.items()
         }
         return self._engines
 

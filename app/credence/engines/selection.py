@@ -9,6 +9,7 @@ from credence.engines.base import Engine
 from credence.engines.fleet import EACH_ADDRESS, Fleet, VllmFleet, fleet_of
 from credence.engines.http_client import HttpClient
 from credence.engines.launcher import launched_vllm
+from credence.engines.vllm import lora_flags
 from credence.errors import CredenceError, EngineError, RequestError
 from credence.settings import EngineSettings
 from credence.shipped import DEFAULT_MODEL
@@ -23,7 +24,7 @@ async def open_fleet(settings: EngineSettings) -> AsyncIterator[Fleet]:
         if running.urls:
             first = running.urls[0].removeprefix(EACH_ADDRESS)
             async with HttpClient(first, running.api_key, timeout=running.timeout) as client:
-                yield VllmFleet(client, running.urls, running.data_parallel_size)
+                yield VllmFleet(client, running.urls, running.data_parallel_size, running.slots)
         else:
             with open_embedded(settings.model or DEFAULT_MODEL) as embedded:
                 yield fleet_of(embedded)
@@ -58,7 +59,8 @@ async def with_running_vllm(settings: EngineSettings) -> AsyncIterator[EngineSet
     if settings.urls or settings.kind == "embedded":
         yield settings
         return
-    async with launched_vllm(settings.vllm_command, settings.model or DEFAULT_MODEL) as client:
+    command = f"{settings.vllm_command} {lora_flags(settings.loras)}"
+    async with launched_vllm(command, settings.model or DEFAULT_MODEL) as client:
         yield replace(settings, urls=(str(client.base_url),), api_key=client.api_key)
 
 

@@ -1,7 +1,11 @@
 """A vLLM server, over its HTTP API alone."""
 
+import asyncio
+import math
+import shlex
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, contextmanager, nullcontext
+from pathlib import Path
 
 from credence import metrics
 from credence.engines.base import Json, ServedModel, is_logprob
@@ -10,44 +14,65 @@ from credence.engines.http_client import HttpClient
 from credence.errors import EngineError, RequestError, UnfitEngine
 
 _PROBE = "A word:"
+_SLOTS_FOR_READS = 1 / 4
+_TEMPLATE_FIELDS = ("tools", "chat_template", "chat_template_kwargs")
+
+
+def lora_flags(folders: Sequence[Path]) -> str:
+    """What makes vLLM load these LoRAs, each under its folder's name."""
+    modules = [f"{folder.name}={folder.absolute()}" for folder in folders]
+    return shlex.join(["--enable-lora", "--lora-modules", *modules] if modules else [])
 
 
 class VllmEngine:
-    def __init__(self, client: HttpClient) -> None:
+    def __init__(self, client: HttpClient, slots: int | None = None) -> None:
+        """With `slots`, chats queue here and not in vLLM, so that a read finds a slot free."""
         self._client = client
+        self._chats: AbstractAsyncContextManager[None] = (
+            asyncio.Semaphore(slots - math.ceil(slots * _SLOTS_FOR_READS)) if slots else nullcontext()
+        )
+        self._urgency: Json = {}
         self._top_logprobs_are_safe = False
 
     async def models(self) -> list[ServedModel]:
         reply = await self._client.call("models")
         with _expecting("vLLM's list of models"):
             cards = {card["id"]: card for card in reply["data"]}
-            # A LoRA has its parent's context length.
-            return [
-                ServedModel(name, card["root"], int(cards[card.get("parent") or name]["max_model_len"]))
-                for name, card in cards.items()
-            ]
+            models = []
+            for name, card in cards.items():
+                base = cards[card.get("parent") or name]
+                parent = None if base is card else base["root"]
+                models.append(ServedModel(name, card["root"], int(base["max_model_len"]), parent))
+            return models
 
     async def check(self, model: ServedModel) -> None:
-        await self.read(model.name, await self.tokenize(model.name, _PROBE), [0, 1])
+        probe = await self.tokenize(model.name, _PROBE)
+        self._urgency = {"priority": -1}  # it counts under --scheduling-policy priority
+        try:
+            await self.read(model.name, probe, [0, 1])
+        except RequestError:  # vLLM's API allows it to refuse a priority under another policy
+            self._urgency = {}
+            await self.read(model.name, probe, [0, 1])
         await self._check_raw_logprobs(model)
         self._top_logprobs_are_safe = await self._reads_spare_top_logprobs(model)
 
     async def complete(self, request: Json) -> Json:
-        return _checked(await self._client.call("chat/completions", self._prepared(request)), "message")
+        async with self._chats:
+            return _checked(await self._client.call("chat/completions", self._prepared(request)), "message")
 
     async def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
         route, body = "chat/completions", self._prepared(request)
         if after:
             route, body = "completions", body | {"prompt": after, "logprobs": 0}
             del body["messages"]
-        async with aclosing(self._client.stream(route, body)) as chunks:
+        async with self._chats, aclosing(self._client.stream(route, body)) as chunks:
             async for chunk in chunks:
                 yield _checked(_as_chat_chunk(chunk) if after else chunk, "delta")
 
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
     ) -> list[float]:
-        request = _read_request(model, token_ids, rows) | {"cache_salt": cache_salt}
+        request = _read_request(model, token_ids, rows) | self._urgency | {"cache_salt": cache_salt}
         reply = await self._client.call("completions", request)
         try:
             found = reply["choices"][0]["logprobs"]["top_logprobs"][0]
@@ -67,12 +92,33 @@ class VllmEngine:
                 metrics.count_read(len(token_ids), cached)
         return logprobs
 
-    async def tokenize(self, model: str, source: str | list[Json]) -> list[int]:
-        content = (
-            {"prompt": source, "add_special_tokens": False}
-            if isinstance(source, str)
-            else {"messages": source}
-        )
+    async def token_logprobs(
+        self, model: str, token_ids: Sequence[int], start: int, cache_salt: str | None = None
+    ) -> list[tuple[str, float]]:
+        request = {"model": model, "prompt": token_ids, "max_tokens": 1, "prompt_logprobs": 0}
+        reply = await self._client.call("completions", request | {"cache_salt": cache_salt})
+        with _expecting("the prompt's logprobs"):
+            steps = zip(token_ids[start:], reply["choices"][0]["prompt_logprobs"][start:], strict=True)
+            found = [
+                (step[str(token)]["decoded_token"] or "", step[str(token)]["logprob"])
+                for token, step in steps
+            ]
+        if not all(is_logprob(logprob) for _, logprob in found):
+            raise EngineError("The engine gave a logprob that is not finite.")
+        return found
+
+    async def require_lora(self, name: str, folder: Path) -> None:
+        if all(model.name != name for model in await self.models()):
+            raise UnfitEngine(
+                f"The adapter reads under a LoRA that vLLM has not loaded. Start vLLM with: "
+                f"{lora_flags([folder])}"
+            )
+
+    async def tokenize(self, model: str, source: str | list[Json], request: Json | None = None) -> list[int]:
+        content: Json = {"prompt": source, "add_special_tokens": False}
+        if not isinstance(source, str):
+            content = {name: value for name, value in (request or {}).items() if name in _TEMPLATE_FIELDS}
+            content["messages"] = source
         reply = await self._client.call("../tokenize", {"model": model} | content)
         with _expecting("token ids"):
             return list(reply["tokens"])

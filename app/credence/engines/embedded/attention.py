@@ -21,6 +21,7 @@ class Span:
 
     tokens: Sequence[int]
     slots: Sequence[int]  # of the whole sequence, ending with those of `tokens`
+    lora: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Batch:
         value: torch.Tensor,
         scale: float | None,
         window: int | None,
+        cap: float | None,
     ) -> torch.Tensor:
         """Takes [head, token, width] and gives [token, head, width]."""
         heads, _, width = query.shape
@@ -84,9 +86,13 @@ class Batch:
             keys, values = cache.index_select(0, group.slots).permute(1, 2, 0, 3)[:, None]
             # Heads that share a key head are stacked as extra queries, so no key is copied.
             queries = query[:, group.queries].reshape(1, kv_heads, -1, width)
-            output = torch.nn.functional.scaled_dot_product_attention(
-                queries, keys, values, mask, scale=scale
-            )
+            if cap:
+                scores = cap * (queries @ keys.mT * (scale or width**-0.5) / cap).tanh()
+                output = (scores + mask).softmax(-1) @ values
+            else:
+                output = torch.nn.functional.scaled_dot_product_attention(
+                    queries, keys, values, mask, scale=scale
+                )
             outputs.append(output.reshape(heads, -1, width))
         return torch.cat(outputs, dim=1).transpose(0, 1)
 
@@ -101,10 +107,13 @@ def attention_forward(
     credence_batch: Batch,
     scaling: float | None = None,
     sliding_window: int | None = None,
+    softcap: float | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
     """The signature that transformers calls."""
-    output = credence_batch.attend(module.layer_idx, query[0], key[0], value[0], scaling, sliding_window)
+    output = credence_batch.attend(
+        module.layer_idx, query[0], key[0], value[0], scaling, sliding_window, softcap
+    )
     return output[None], None
 
 

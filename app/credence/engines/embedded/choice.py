@@ -6,6 +6,7 @@ import torch
 from tokenizers.decoders import DecodeStream
 
 from credence.engines.base import Json
+from credence.engines.embedded.grammar import Grammar
 from credence.engines.embedded.options import Options
 from credence.engines.embedded.sampler import Sampler
 from credence.engines.embedded.stop_strings import StopStrings
@@ -20,7 +21,9 @@ class Choice:
         max_tokens: int,
         tokenizer: Any,
         end_tokens: frozenset[int],
+        grammar: Grammar | None,
     ) -> None:
+        self._grammar = grammar.copy() if grammar else None
         self._index = index
         self._options = options
         self._tokens_left = max_tokens
@@ -31,7 +34,11 @@ class Choice:
         self._stops = StopStrings(options.stops)
 
     def step(self, logits: torch.Tensor) -> Json:
+        if self._grammar:
+            logits = self._grammar.masked(logits)  # as in vLLM, logprobs are taken after the mask
         token = self._sampler.choose(logits)
+        if self._grammar:
+            self._grammar.advance(token)
         self._tokens_left -= 1
         ended = token in self._end_tokens
         # A token that holds part of a character gives no text until the character is whole.
@@ -75,4 +82,4 @@ class Choice:
 
 
 def _entry(text: str, logprob: torch.Tensor) -> Json:
-    return {"token": text, "logprob": float(logprob), "bytes": list(text.encode())}
+    return {"token": text, "logprob": max(float(logprob), -9999.0), "bytes": list(text.encode())}

@@ -3,23 +3,27 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from jinja2 import TemplateError
+from tokenizers.decoders import DecodeStream
+from torch.nn.functional import cross_entropy
 from transformers import AutoTokenizer
 
 from credence import metrics
 from credence.engines.base import Json, ServedModel
 from credence.engines.chunks import joined
 from credence.engines.embedded.choice import Choice
+from credence.engines.embedded.grammar import Grammars
 from credence.engines.embedded.network import Network
 from credence.engines.embedded.options import Options, parse_options, text_messages
-from credence.engines.embedded.scheduler import Job, Scheduler
+from credence.engines.embedded.scheduler import STEP_TOKENS, Job, Scheduler
 from credence.errors import CredenceError, EngineError, RequestError, unknown_model
 
 # Tokens in the cache that all requests share, and so the longest context. 0.7 GB for the default model.
@@ -47,6 +51,8 @@ class EmbeddedEngine:
         self._end_tokens = frozenset(end_tokens)
         self._vocabulary_size: int = network.config.vocab_size
         self._model = ServedModel(name, name, min(network.config.max_position_embeddings, cache_tokens))
+        self._grammars = Grammars(self._tokenizer, self._vocabulary_size)
+        self._network = network
         self.scheduler = Scheduler(network)
 
     def close(self) -> None:
@@ -58,9 +64,14 @@ class EmbeddedEngine:
     async def check(self, model: ServedModel) -> None:
         """The network checked itself when it was loaded."""
 
-    async def tokenize(self, model: str, source: str | list[Json]) -> list[int]:
+    async def require_lora(self, name: str, folder: Path) -> None:
+        if name not in self._network.loras.names:
+            self._network.loras.load(name, folder)
+
+    async def tokenize(self, model: str, source: str | list[Json], request: Json | None = None) -> list[int]:
         self._check_name(model)
-        return await asyncio.to_thread(self._encode, source, {})
+        arguments = (request or {}).get("chat_template_kwargs") or {}
+        return await asyncio.to_thread(self._encode, source, arguments)
 
     async def complete(self, request: Json) -> Json:
         async with aclosing(self.stream(request | {"stream_options": {"include_usage": True}})) as stream:
@@ -81,6 +92,7 @@ class EmbeddedEngine:
             self._encode, options.messages, options.chat_template_kwargs
         )
         max_tokens = self._room_for_answer(options, len(prompt))
+        grammar = await asyncio.to_thread(self._grammars.compile, options.response_format)
         head = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "object": "chat.completion.chunk",
@@ -97,7 +109,8 @@ class EmbeddedEngine:
 
         decoder = self._tokenizer.backend_tokenizer
         choices = [
-            Choice(i, options, prompt, max_tokens, decoder, self._end_tokens) for i in range(options.n)
+            Choice(i, options, prompt, max_tokens, decoder, self._end_tokens, grammar)
+            for i in range(options.n)
         ]
         jobs = [Job(prompt.copy(), options.cache_salt, partial(advance, c), mailbox.put) for c in choices]
         with self._running(jobs):
@@ -123,23 +136,49 @@ class EmbeddedEngine:
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
     ) -> list[float]:
-        self._check_name(model)
-        logits = await self._look(token_ids, cache_salt, wants_state=False)
+        lora = model if model in self._network.loras.names else None
+        if not lora:
+            self._check_name(model)
+        logits = await self._look(token_ids, cache_salt, lora=lora)
         logprobs = logits.log_softmax(-1)[list(rows)]
         if not logprobs.isfinite().all():
             raise EngineError("The model gave a logprob that is not finite.")
         return logprobs.tolist()
 
-    async def hidden_state(self, token_ids: Sequence[int]) -> np.ndarray:
-        return (await self._look(token_ids, None, wants_state=True)).numpy()
+    async def token_logprobs(
+        self, model: str, token_ids: Sequence[int], start: int, cache_salt: str | None = None
+    ) -> list[tuple[str, float]]:
+        def look(slots: list[int]) -> torch.Tensor:
+            # In parts, since the logits of a long text would not fit in memory.
+            pairs = torch.split(torch.tensor([slots[start - 1 : -1], token_ids[start:]]), STEP_TOKENS, dim=1)
+            return -torch.cat(
+                [
+                    cross_entropy(self._network.logits(at.tolist()), wanted, reduction="none")
+                    for at, wanted in pairs
+                ]
+            )
 
-    async def _look(self, token_ids: Sequence[int], salt: str | None, wants_state: bool) -> torch.Tensor:
+        self._check_name(model)
+        logprobs, decoder = await self._look(token_ids, cache_salt, look), DecodeStream()
+        texts = [decoder.step(self._tokenizer.backend_tokenizer, token) or "" for token in token_ids[start:]]
+        return list(zip(texts, logprobs.tolist(), strict=True))
+
+    async def hidden_state(self, token_ids: Sequence[int]) -> np.ndarray:
+        return (await self._look(token_ids, None, lambda slots: self._network.states(slots[-1:])))[0].numpy()
+
+    async def _look(
+        self,
+        token_ids: Sequence[int],
+        salt: str | None,
+        look: Callable[[list[int]], torch.Tensor] | None = None,
+        lora: str | None = None,
+    ) -> torch.Tensor:
         if not 0 < len(token_ids) < self._model.context_length:
             raise RequestError(f"{len(token_ids)} tokens leave no room for a read in this context.")
         if max(token_ids) >= self._vocabulary_size:
             raise RequestError("A token id lies outside the model's vocabulary.")
         mailbox = _Mailbox()
-        job = Job(list(token_ids), salt, mailbox.put, mailbox.put, wants_state, urgent=True)
+        job = Job(list(token_ids), salt, mailbox.put, mailbox.put, look, lora, urgent=True)
         with self._running([job]):
             result: torch.Tensor = await mailbox.get()
         metrics.count_read(len(token_ids), max(len(token_ids) - job.computed, 0))

@@ -7,6 +7,8 @@ import torch
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from credence.engines.embedded.attention import Batch, Span, attention_forward
+from credence.engines.embedded.lora import Loras
+from credence.engines.logit_shape import LogitShape
 from credence.errors import CredenceError
 
 AttentionInterface.register("credence", attention_forward)
@@ -16,12 +18,14 @@ class Network:
     def __init__(self, name: str, capacity: int) -> None:
         self.capacity = capacity
         self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype="auto")
+        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype="auto", attn_implementation="eager")
         if self.device.type == "cpu":
             _prepare_for_cpu(model)
         self._model = model.to(self.device).eval()
         self.config = model.config.get_text_config()
         self.generation_config = model.generation_config
+        self._shape = LogitShape.of(self.config.to_dict())
+        self.loras = Loras(model, self.device)
         self._key_values: dict[int, torch.Tensor] = {}
         self._states = torch.empty(capacity, self.config.hidden_size, dtype=model.dtype, device=self.device)
         self._switch_attention(name)
@@ -30,6 +34,7 @@ class Network:
     def forward(self, spans: Sequence[Span]) -> None:
         """Fill the slots of the spans' new tokens."""
         batch = Batch(spans, self._key_values, self.capacity, self.device)
+        self.loras.select(spans)
         output = self._model.get_decoder()(
             input_ids=batch.tokens[None],
             position_ids=batch.positions[None],
@@ -47,7 +52,8 @@ class Network:
     def logits(self, slots: list[int]) -> torch.Tensor:
         """The logits of the token after each slot's."""
         logits: torch.Tensor = self._model.get_output_embeddings()(self._states[slots])
-        return logits.float().cpu()
+        logits, cap = logits.float() * self._shape.scale, self._shape.cap
+        return (cap * (logits / cap).tanh() if cap else logits).cpu()
 
     @torch.inference_mode()
     def _switch_attention(self, name: str) -> None:

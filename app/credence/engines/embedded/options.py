@@ -16,7 +16,6 @@ _IGNORED = frozenset(
 _NEUTRAL: dict[str, list[Any]] = {
     "tools": [[]],
     "tool_choice": ["none", "auto"],
-    "response_format": [{"type": "text"}],
     "modalities": [["text"]],
     "store": [False],
 }
@@ -46,6 +45,7 @@ class Options(BaseModel):
     return_token_ids: bool = False
     cache_salt: str | None = None
     chat_template_kwargs: Json = {}
+    response_format: Json = {"type": "text"}
 
     @property
     def stops(self) -> list[str]:

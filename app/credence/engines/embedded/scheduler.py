@@ -24,10 +24,11 @@ class Job:
 
     tokens: list[int]
     salt: str | None
-    # Takes the next token's logits, or the hidden state, and gives a token to go on with.
+    # Takes the next token's logits, or what `look` gives, and gives a token to go on with.
     advance: Callable[[torch.Tensor], int | None]
     fail: Callable[[Exception], None]
-    wants_state: bool = False
+    look: Callable[[list[int]], torch.Tensor] | None = None  # takes the slots of all the tokens
+    lora: str | None = None
     urgent: bool = False
     computed: int = 0  # tokens that were not in the cache
     closed: bool = False  # set from any thread to cancel
@@ -78,7 +79,7 @@ class Scheduler:
             added = self._extend(job, budget, waiting)
             if added:
                 end = len(job.path)
-                spans.append(Span(job.tokens[end - added : end], [node.slot for node in job.path]))
+                spans.append(Span(job.tokens[end - added : end], [node.slot for node in job.path], job.lora))
                 budget -= added
                 job.computed += added
             if len(job.path) < len(job.tokens):
@@ -96,7 +97,7 @@ class Scheduler:
         """Walk the job's path towards its last token, and count the nodes that need computing."""
         added = 0
         while len(job.path) < len(job.tokens) and added < budget:
-            parent: Hashable = job.path[-1] if job.path else job.salt
+            parent: Hashable = job.path[-1] if job.path else (job.salt, job.lora)
             acquired = self._tree.acquire(parent, job.tokens[len(job.path)])
             if acquired is not None:
                 job.path.append(acquired[0])
@@ -109,20 +110,19 @@ class Scheduler:
         return added
 
     def _deliver(self, jobs: list[Job]) -> None:
-        for wants_state, compute in ((True, self._network.states), (False, self._network.logits)):
-            group = [job for job in jobs if job.wants_state == wants_state]
-            slots = list({job.path[-1].slot for job in group})
-            results = dict(zip(slots, compute(slots), strict=True)) if slots else {}
-            for job in group:
-                try:
-                    token = job.advance(results[job.path[-1].slot])
-                except Exception as error:  # one request's fault must not end the others
-                    job.fail(error)
-                    token = None
-                if token is None:
-                    job.closed = True
-                else:
-                    job.tokens.append(token)
+        slots = list({job.path[-1].slot for job in jobs if not job.look})
+        logits = dict(zip(slots, self._network.logits(slots), strict=True)) if slots else {}
+        for job in jobs:
+            try:
+                seen = job.look([node.slot for node in job.path]) if job.look else logits[job.path[-1].slot]
+                token = job.advance(seen)
+            except Exception as error:  # one request's fault must not end the others
+                job.fail(error)
+                token = None
+            if token is None:
+                job.closed = True
+            else:
+                job.tokens.append(token)
 
     def _drop_closed(self) -> None:
         still_open = []
