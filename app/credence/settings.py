@@ -8,6 +8,7 @@ EngineKind = Literal["embedded", "vllm"]
 LogFormat = Literal["text", "json"]
 StateMethod = Literal["local", "http"]
 Strategy = Literal["paragraph", "sentence", "periodic", "entropy"]
+LoraTask = Literal["cnf", "stated", "pairwise"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
 DEFAULT_VLLM_COMMAND = "vllm serve {model}"
@@ -22,7 +23,16 @@ class EngineSettings:
     api_key: str | None = field(default=None, repr=False)
     vllm_command: str = DEFAULT_VLLM_COMMAND
     data_parallel_size: int = 1
+    slots: int | None = None  # vLLM's --max-num-seqs
+    loras: tuple[Path, ...] = ()  # folders for a vLLM of our own to load
     timeout: float = 600.0  # as long as OpenAI's clients wait
+
+
+@dataclass(frozen=True)
+class JudgeSettings:
+    url: str
+    model: str
+    api_key: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

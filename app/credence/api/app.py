@@ -8,9 +8,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
+from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp
 
-from credence import metrics
+from credence import metrics, playground
 from credence.api.middleware import observed, with_keys
 from credence.api.responses import as_credence_error, error_response
 from credence.api.routes import request_schemas, v1_routes
@@ -22,6 +23,11 @@ from credence.settings import ServerSettings
 
 def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
     app = FastAPI(title="Credence", version=version("credence"), redoc_url=None)
+
+    @app.get("/", include_in_schema=False)
+    async def playground_page() -> Response:
+        html, headers = playground.page()
+        return HTMLResponse(html, headers=headers)
 
     @app.get("/health")
     async def health() -> Json:

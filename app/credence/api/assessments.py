@@ -1,25 +1,44 @@
 """The routes that give a confidence and no answer."""
 
-from credence.api.schemas import ScaRequest, ScoreRequest
+from credence.api.schemas import CompareRequest, ScaRequest, ScoreRequest
 from credence.api.service import Call
 from credence.api.wire import Wire
+from credence.concurrency import together
 from credence.engines.base import Json
 from credence.errors import RequestError
 from credence.sampling.abstention import Procedure, least_score, passes, without_answers
 from credence.sampling.sca import aggregate
-from credence.scoring.scope import is_text_only, temperature_of
+from credence.scoring.comparison import chance_of_first, said_chance_of_first
+from credence.scoring.options import ConfidenceOptions
+from credence.scoring.scope import temperature_of
+from credence.scoring.supplied import assess
 
 
-async def score_question(call: Call, body: ScoreRequest) -> Json:
-    scorer, usage = call.scorer, call.usage
-    request = body.for_engine(scorer.model.name)
-    if is_text_only(request):
-        prompt_ids = await scorer.engine.tokenize(scorer.model.name, request["messages"])
-        usage.prompt_tokens = len(prompt_ids)
-        confidence = await scorer.score_question(request, prompt_ids)
-    else:
-        confidence = scorer.confidence(None, "out_of_scope")
-    return {"model": scorer.model.name, "confidence": confidence.model_dump(), "usage": usage.report()}
+async def score_chat(call: Call, body: ScoreRequest) -> Json:
+    model = call.scorer.model.name
+    found = await assess(call.scorer, body.for_engine(model), body.confidence or ConfidenceOptions())
+    call.usage.prompt_tokens = found.tokens
+    return {"model": model, "confidence": found.confidence.model_dump(), "usage": call.usage.report()}
+
+
+async def compare_chats(call: Call, body: CompareRequest) -> Json:
+    scorer = call.scorer
+    requests = body.for_engine(scorer.model.name)
+    first = await said_chance_of_first(scorer, *requests) if body.method == "pairwise" else None
+    a, b = await together(assess(scorer, request, ConfidenceOptions(segments="none")) for request in requests)
+    if first is None and a.confidence.score is not None and b.confidence.score is not None:
+        first = chance_of_first(a.confidence.score, b.confidence.score)
+    call.usage.prompt_tokens = a.tokens + b.tokens
+    return {
+        "model": scorer.model.name,
+        "choice": None if first is None else "a" if first >= 0.5 else "b",
+        "probability": None if first is None else round(max(first, 1 - first), 4),
+        "calibrated": a.confidence.calibrated and b.confidence.calibrated,
+        "method": body.method,
+        "a": a.confidence.model_dump(),
+        "b": b.confidence.model_dump(),
+        "usage": call.usage.report(),
+    }
 
 
 async def score_by_sca(call: Call, body: ScaRequest) -> Json:

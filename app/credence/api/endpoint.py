@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from credence import metrics
 from credence.api.admission import read_body
 from credence.api.responses import reply_with_events, reply_with_json
-from credence.api.schemas import ChatRequest, parse_request
+from credence.api.schemas import Body, parse_request
 from credence.api.service import Call, Service
 from credence.engines.base import Json
 from credence.errors import CredenceError
@@ -25,7 +25,7 @@ from credence.scoring.scorer import Scorer
 # It also frees the place of a client that has stopped reading its stream.
 REQUEST_DEADLINE_SECONDS = 3600.0
 
-_Body = TypeVar("_Body", bound=ChatRequest)
+_Body = TypeVar("_Body", bound=Body)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic.json_schema import models_json_schema
 
-from credence.api.assessments import score_by_sca, score_question
+from credence.api.assessments import compare_chats, score_by_sca, score_chat
 from credence.api.chat import complete_chat, stream_chat
 from credence.api.endpoint import Endpoint
 from credence.api.observer import CHAT_ROUTE
 from credence.api.schemas import (
     ChatRequest,
+    CompareRequest,
     EarlyStopRequest,
     ScaRequest,
     ScoreRequest,
@@ -49,7 +50,11 @@ def v1_routes(service: Service) -> APIRouter:
     )
     post(
         "The chance of a right answer",
-        Endpoint(service, "/v1/confidence/score", ScoreRequest, score_question),
+        Endpoint(service, "/v1/confidence/score", ScoreRequest, score_chat),
+    )
+    post(
+        "Which of two is likelier to be right",
+        Endpoint(service, "/v1/confidence/compare", CompareRequest, compare_chats),
     )
     post(
         "Confidence where many answers are right",
@@ -78,7 +83,7 @@ def v1_routes(service: Service) -> APIRouter:
 
 
 def request_schemas() -> Json:
-    shapes = (ChatRequest, VoteRequest, EarlyStopRequest, ScoreRequest, ScaRequest)
+    shapes = (ChatRequest, VoteRequest, EarlyStopRequest, ScoreRequest, ScaRequest, CompareRequest)
     return dict(
         models_json_schema([(shape, "validation") for shape in shapes], ref_template=_SCHEMAS)[1]["$defs"]
     )

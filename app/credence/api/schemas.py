@@ -40,18 +40,39 @@ class StreamOptions(_Open):
 _Stop = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-class ChatRequest(_Open):
+_Messages = Annotated[list[Message], Field(min_length=1, max_length=MAX_MESSAGES)]
+_OUR_FIELDS_IN_MESSAGES = {"__all__": {"confidence", "tts"}}
+
+
+class Body(_Open):
+    """What every route's request says about its size."""
+
     model: str | None = None
-    messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES)
+    stream: bool | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    cache_salt: str | None = None
+
+    @property
+    def samples_a_choice(self) -> int:
+        return 1
+
+    @property
+    def sequences(self) -> int:
+        return 1
+
+    def require_bounded_work(self, context_length: int) -> None:
+        """Raises where the request multiplies its work past a limit."""
+
+
+class ChatRequest(Body):
+    messages: _Messages
     confidence: ConfidenceOptions | None = Field(
         ConfidenceOptions(), description="`false` turns scoring off."
     )
-    stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: int | None = Field(None, ge=1, le=MAX_CHOICES)
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
-    temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, gt=0, le=1)
     top_k: int | None = Field(None, ge=-1)
     min_p: float | None = Field(None, ge=0, le=1)
@@ -63,7 +84,6 @@ class ChatRequest(_Open):
     stop: Annotated[list[_Stop], Field(max_length=64)] | None = Field(None, description="Or one string.")
     logprobs: bool | None = None
     top_logprobs: int | None = Field(None, ge=0, le=20)
-    cache_salt: str | None = None
 
     @field_validator("confidence", mode="before")
     @classmethod
@@ -86,10 +106,6 @@ class ChatRequest(_Open):
     @property
     def wants_usage(self) -> bool:
         return bool(self.stream_options and self.stream_options.include_usage)
-
-    @property
-    def samples_a_choice(self) -> int:
-        return 1
 
     @property
     def sequences(self) -> int:
@@ -116,7 +132,7 @@ class ChatRequest(_Open):
     def for_engine(self, model: str) -> Json:
         """Clients send our fields back inside earlier messages, and the engine must not see them."""
         ours: Any = dict.fromkeys(type(self).model_fields.keys() - ChatRequest.model_fields.keys(), True)
-        ours |= {"confidence": True, "stream": True, "messages": {"__all__": {"confidence", "tts"}}}
+        ours |= {"confidence": True, "stream": True, "messages": _OUR_FIELDS_IN_MESSAGES}
         return self.model_dump(exclude_unset=True, exclude=ours) | {"model": model}
 
 
@@ -127,6 +143,8 @@ class _SamplingRequest(ChatRequest):
     def _is_scored(self) -> Self:
         if self.confidence is None:
             raise ValueError("this route weighs samples by their scores, so `confidence` cannot be false")
+        if self.confidence.method != "cnf":
+            raise ValueError("this route is calibrated for the method `cnf` alone")
         if misplaced := {"threshold", "tau", "wave_size"} & (self.model_extra or {}).keys():
             raise ValueError(f"`{misplaced.pop()}` belongs to another route")
         return self
@@ -168,15 +186,45 @@ class ScoreRequest(ChatRequest):
     stream: Literal[False] | None = None
 
     @model_validator(mode="after")
-    def _ends_with_a_question(self) -> Self:
-        if self.messages[-1].role == "assistant":
-            raise ValueError("`messages` must end with a question; a supplied answer cannot be scored")
-        if self.confidence is None or self.confidence.model_fields_set - {"method", "segments"}:
-            raise ValueError("this route generates nothing, so it takes no `confidence` options")
+    def _generates_nothing(self) -> Self:
+        _require_question(self.messages)
+        given = self.confidence.model_dump(exclude_defaults=True) if self.confidence else None
+        if given is None or given.keys() - {"segments"}:
+            raise ValueError("this route generates nothing, so `confidence` takes `segments` alone")
         return self
 
 
-_Body = TypeVar("_Body", bound=ChatRequest)
+class CompareRequest(Body):
+    a: _Messages
+    b: _Messages
+    method: Literal["cnf", "pairwise"] = "cnf"
+    stream: Literal[False] | None = None
+
+    @model_validator(mode="after")
+    def _are_of_one_kind(self) -> Self:
+        answered = {_require_question(messages) for messages in (self.a, self.b)}
+        if len(answered) > 1:
+            raise ValueError("`a` and `b` must both end with a question, or both with an answer")
+        if self.method == "pairwise" and True in answered:
+            raise ValueError("`pairwise` compares questions, and not answers")
+        return self
+
+    def for_engine(self, model: str) -> list[Json]:
+        """A request for each side."""
+        ours: Any = {"method": True, "stream": True} | dict.fromkeys("ab", _OUR_FIELDS_IN_MESSAGES)
+        shared = self.model_dump(exclude_unset=True, exclude=ours) | {"model": model}
+        return [shared | {"messages": messages} for messages in (shared.pop("a"), shared.pop("b"))]
+
+
+def _require_question(messages: list[Message]) -> bool:
+    """Whether an answer follows it."""
+    answered = messages[-1].role == "assistant"
+    if answered and (len(messages) == 1 or messages[-2].role == "assistant"):
+        raise ValueError("an answer to score must follow its question")
+    return answered
+
+
+_Body = TypeVar("_Body", bound=Body)
 
 
 def parse_request(body: bytes, shape: type[_Body]) -> _Body:

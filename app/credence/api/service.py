@@ -9,8 +9,8 @@ from credence.engines.base import Json
 from credence.sampling.choices import Job
 from credence.sampling.embedder import Embedder
 from credence.scoring.options import ConfidenceOptions
+from credence.scoring.requirements import require_support
 from credence.scoring.scorer import Scorer
-from credence.scoring.tracker import require_segment_scores
 from credence.scoring.usage import Usage
 
 
@@ -32,5 +32,5 @@ class Call:
         """Each option that the request gives, even as null, replaces the server's."""
         own = {name: getattr(given, name) for name in given.model_fields_set}
         options = self.service.gateway.defaults.model_copy(update=own)
-        require_segment_scores(self.scorer, request, options)
+        require_support(self.scorer, request, options)
         return Job(self.scorer, request, options, self.usage)

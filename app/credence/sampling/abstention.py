@@ -41,9 +41,10 @@ async def least_score(scorer: Scorer, options: ConfidenceOptions, procedure: Pro
     """The score that an answer needs to be given, or None where all are. Raises before any generation."""
     if not options.abstain_below and not options.max_error:
         return None
-    if scorer.adapter is None:
+    if scorer.adapter is None or not scorer.adapter.labelled:
         raise RequestError(
-            f"Abstaining needs calibrated scores, and {scorer.model.name} has no adapter.", param="confidence"
+            f"Abstaining needs calibrated scores, and {scorer.model.name} has no adapter that saw labels.",
+            param="confidence",
         )
     if not options.max_error:
         return options.abstain_below
@@ -69,7 +70,8 @@ def passes(confidence: Json, least: float | None) -> bool:
 
 
 def without_answers(result: Json) -> Json:
-    return result | {"clusters": [cluster | {"answer": None} for cluster in result["clusters"]]}
+    lists = result.keys() & {"clusters", "samples"}
+    return result | {name: [item | {"answer": None} for item in result[name]] for name in lists}
 
 
 def screened(choice: Json, least: float | None) -> Json:
@@ -82,7 +84,9 @@ def screened(choice: Json, least: float | None) -> Json:
         "message": {"role": "assistant", "content": None, "refusal": REFUSAL},
         "logprobs": None,
         "finish_reason": "stop",
-        "confidence": confidence | {"abstained": True, "segments": []},
+        "confidence": confidence
+        | {"abstained": True, "segments": []}
+        | ({"fields": {}} if "fields" in confidence else {}),
     }
 
 

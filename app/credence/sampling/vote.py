@@ -14,6 +14,9 @@ from credence.scoring.adapter import Ballot
 from credence.scoring.confidence import Confidence
 from credence.scoring.scope import temperature_of
 
+# Every progress event lists the samples so far, so each is cut to this many characters.
+_EXCERPT = 200
+
 
 @dataclass(frozen=True)
 class VotePlan:
@@ -47,6 +50,7 @@ async def hold_vote(
             "samples_failed": drawer.failed,
             "stop_reason": reason,
             "clusters": _clusters(tally, voters),
+            "samples": [{"answer": s.text[:_EXCERPT], "score": s.confidence.score} for s in voters],
         }
 
     async with aclosing(drawer.draws(indices, plan.at_once)) as draws:

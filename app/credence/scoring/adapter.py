@@ -12,13 +12,14 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.scoring.canaries import Canary
+from credence.scoring.lora import Lora, lora_name
 from credence.scoring.readout import Calibrator, Finite, Logistic, Readout
 from credence.scoring.scope import Scope, is_narrowed, temperature_of
 from credence.scoring.statistics import COUNTS, Purpose
 from credence.settings import STRATEGIES, Strategy
 
 FILE_NAME = "adapter.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class DataSummary(BaseModel):
@@ -26,7 +27,7 @@ class DataSummary(BaseModel):
     credit: str
     questions: int
     answers: int
-    accuracy: float
+    accuracy: float | None
 
 
 class SegmentFit(Finite):
@@ -113,6 +114,7 @@ class Adapter(BaseModel):
     base_model: str
     revision: str | None
     tokenizer_hash: str
+    labelled: bool = True  # false: it predicts agreement between samples, and is not calibrated
     scope: Scope
     data: list[DataSummary]
     fitting: dict[str, Any]
@@ -123,8 +125,10 @@ class Adapter(BaseModel):
     segments: SegmentFit | None = None
     votes: VoteFit | None = None
     sca: ScaFit | None = None
+    lora: Lora | None = None
     evidence: Evidence = Evidence(calibration=[], held_out=[])
     seen_questions: str = ""  # a short digest of each, with spaces between
+    folder: Path = Field(Path(), exclude=True)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -140,7 +144,7 @@ class Adapter(BaseModel):
     @cached_property
     def id(self) -> str:
         """Changes whenever the scores would."""
-        parts = [*self.readouts.values(), self.segments, self.votes, self.sca]
+        parts = [*self.readouts.values(), self.segments, self.votes, self.sca, self.lora]
         weights = "".join(part.model_dump_json() for part in parts if part)
         return f"{self.name}@{hashlib.sha256(weights.encode()).hexdigest()[:6]}"
 
@@ -158,9 +162,16 @@ def load_adapter(folder: Path) -> Adapter:
             "Upgrade Credence, or fit the adapter again."
         )
     try:
-        return Adapter.model_validate(content)
+        adapter = Adapter.model_validate(content | {"folder": path.parent})
+        if adapter.lora and lora_name(path.parent / adapter.lora.name) != adapter.lora.name:
+            raise CredenceError(
+                f"The files in {path.parent / adapter.lora.name} are not those that were fitted."
+            )
     except ValidationError as error:
         raise CredenceError.from_validation(error, f"{path} is damaged") from None
+    except OSError as error:
+        raise CredenceError(f"Cannot read the adapter's LoRA: {error}") from None
+    return adapter
 
 
 def save_adapter(adapter: Adapter, folder: Path) -> None:

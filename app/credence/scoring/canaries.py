@@ -46,21 +46,23 @@ async def record_canaries(engine: Engine, model: str, rows: list[int]) -> list[C
         Canary(
             messages=messages,
             answer=answer,
-            read=np.round(await _read(engine, model, messages, answer, rows), 3).tolist(),
+            read=np.round(
+                await engine.read(model, await canary_ids(engine, model, messages, answer), rows), 3
+            ).tolist(),
         )
         for messages, answer in _CHATS
     ]
 
 
-async def canary_drift(engine: Engine, model: str, rows: list[int], canaries: list[Canary]) -> float:
+async def canary_drift(
+    engine: Engine, model: str, rows: list[int], canaries: list[Canary], lora: str | None = None
+) -> float:
     """The largest change among the canaries, in the units of `TOLERANCE`."""
-    reads = await asyncio.gather(*(_read(engine, model, c.messages, c.answer, rows) for c in canaries))
+    texts = await asyncio.gather(*(canary_ids(engine, model, c.messages, c.answer) for c in canaries))
+    reads = await asyncio.gather(*(engine.read(lora or model, token_ids, rows) for token_ids in texts))
     # A shift of all rows alike changes no score, hence the deviation about the mean.
     return max(float(np.std(np.subtract(read, c.read))) for read, c in zip(reads, canaries, strict=True))
 
 
-async def _read(
-    engine: Engine, model: str, messages: list[Json], answer: str, rows: list[int]
-) -> list[float]:
-    token_ids = await engine.tokenize(model, messages) + await engine.tokenize(model, answer)
-    return await engine.read(model, token_ids, rows)
+async def canary_ids(engine: Engine, model: str, messages: list[Json], answer: str) -> list[int]:
+    return await engine.tokenize(model, messages) + await engine.tokenize(model, answer)

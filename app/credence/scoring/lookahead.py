@@ -85,7 +85,7 @@ class Explorer:
         request |= SCORING_FIELDS | {"max_tokens": self._room(prefix)}
         if (seed := self.request.get("seed")) is not None:
             request["seed"] = random.Random(f"{seed}/{len(prefix.token_ids)}/{index}").getrandbits(62)
-        token_ids = prefix.prompt_ids + prefix.token_ids
+        token_ids = prefix.all_ids
         transcript, finder = Transcript(), PositionFinder(self.strategy, self.fit.surprisal_threshold)
         async with aclosing(self.scorer.engine.stream(request, token_ids)) as chunks:
             async for chunk in chunks:

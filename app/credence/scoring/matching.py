@@ -8,6 +8,7 @@ from credence.engines.base import Engine, ServedModel
 from credence.errors import CredenceError
 from credence.scoring.adapter import FILE_NAME, Adapter, load_adapter
 from credence.scoring.canaries import TOLERANCE, canary_drift, tokenizer_hash
+from credence.scoring.lora import NAME_PREFIX, Lora
 from credence.scoring.scorer import Scorer
 from credence.shipped import ADAPTERS
 
@@ -20,7 +21,7 @@ def shipped_adapters() -> list[Adapter]:
 
 
 async def served_models(engine: Engine, only: str | None) -> list[ServedModel]:
-    models = await engine.models()
+    models = [model for model in await engine.models() if not model.name.startswith(NAME_PREFIX)]
     chosen = [m for m in models if only in (None, m.name)] or [m for m in models if m.root == only]
     if not chosen:
         raise CredenceError(f"The engine does not serve {only}. It has: {_names(models)}. Change --model.")
@@ -77,6 +78,8 @@ async def _verified(engine: Engine, model: ServedModel, adapter: Adapter, again:
             f"The canaries of the adapter {adapter.id} fail on {model.name} (off by {drift:.2f}, limit "
             f"{TOLERANCE}): its weights, quantisation or chat template differ. {remedy}"
         )
+    if adapter.lora:
+        await _verify_lora(engine, model, adapter, adapter.lora)
     logger.log(
         logging.DEBUG if again else logging.INFO,
         "%s is scored by the adapter %s (canaries off by %.2f)",
@@ -85,6 +88,21 @@ async def _verified(engine: Engine, model: ServedModel, adapter: Adapter, again:
         drift,
     )
     return Scorer(engine, model, adapter)
+
+
+async def _verify_lora(engine: Engine, model: ServedModel, adapter: Adapter, lora: Lora) -> None:
+    """An engine can load a LoRA and apply none of it, so its reads must be nearer PEFT's than the base's."""
+    await engine.require_lora(lora.name, adapter.folder / lora.name)
+    rows = adapter.readouts["answer"].rows
+    drift, change = [
+        await canary_drift(engine, model.name, rows, canaries, lora.name)
+        for canaries in (lora.canaries, adapter.canaries)
+    ]
+    if drift > min(TOLERANCE, change):
+        raise CredenceError(
+            f"The engine does not apply the LoRA of {adapter.id} as it was trained: its reads are off by "
+            f"{drift:.2f}, and by {change:.2f} from the base model's. Fit without --lora."
+        )
 
 
 def _is_for(adapter: Adapter, model: ServedModel) -> bool:

@@ -23,7 +23,8 @@ class Lookahead(_Closed):
 
 
 class ConfidenceOptions(_Closed):
-    method: Literal["cnf"] = "cnf"
+    method: Literal["cnf", "stated"] = "cnf"
+    fields: bool = Field(False, description="Score each leaf of a JSON answer, or of tool calls' arguments.")
     segments: Strategy | Literal["none"] = "paragraph"
     lookahead: Lookahead | None = None
     stop_below: float | None = Field(None, ge=0, le=1, description="End the answer at a segment under this.")

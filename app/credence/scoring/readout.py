@@ -49,28 +49,49 @@ class Readout(Finite):
     rows: list[int] = Field(min_length=2, max_length=MAX_ROWS_PER_READ)
     calibrator: Calibrator
     experts: list[Expert] = Field(min_length=1)
+    scope_tests: dict[str, Logistic] = {}  # on the same inputs, for each family of requests out of scope
 
     def takes(self, statistics: int) -> bool:
         sizes = {len(weights) for e in self.experts for weights in (e.weights, e.gate_weights)}
+        sizes |= {len(test.weights) for test in self.scope_tests.values()}
         return sizes == {len(self.rows) - 1 + statistics}
 
     @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Weights, [input, output], and biases: the experts' outputs, then the gate's."""
         weights = [e.weights for e in self.experts] + [e.gate_weights for e in self.experts]
         biases = [e.bias for e in self.experts] + [e.gate_bias for e in self.experts]
         return np.array(weights).T, np.array(biases)
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """Before calibration, for one row of inputs or many."""
-        weights, biases = self._arrays
+        weights, biases = self.arrays
         opinions, gate = np.split(inputs @ weights + biases, 2, axis=-1)
         # By hand, since importing SciPy would slow the gateway's start.
         shares = np.exp(gate - gate.max(axis=-1, keepdims=True))
         return np.asarray((opinions * shares).sum(axis=-1) / shares.sum(axis=-1))
 
-    def score(self, read: list[float], statistics: np.ndarray, calibrator: Calibrator | None = None) -> float:
-        logit = self.logits(readout_inputs(np.array(read), statistics))
-        return round(float((calibrator or self.calibrator)(logit)), 4)
+    def corrected(self, slope: float, weights: np.ndarray, bias: float) -> "Readout":
+        """Its logit is `slope` times this one's plus a linear term, since the gate's shares add up to 1."""
+        experts = [
+            e.model_copy(
+                update={
+                    "weights": np.round(slope * np.array(e.weights) + weights, 6).tolist(),
+                    "bias": round(float(slope * e.bias + bias), 6),
+                }
+            )
+            for e in self.experts
+        ]
+        return Readout(rows=self.rows, calibrator=Calibrator(), experts=experts)
+
+    def is_unlike(self, inputs: np.ndarray) -> np.ndarray:
+        weights, biases = self._tests
+        return np.asarray((inputs @ weights + biases > 0).any(axis=-1))
+
+    @cached_property
+    def _tests(self) -> tuple[np.ndarray, np.ndarray]:
+        tests, size = self.scope_tests.values(), len(self.experts[0].weights)
+        return np.reshape([t.weights for t in tests], (-1, size)).T, np.array([t.bias for t in tests])
 
 
 def readout_inputs(reads: np.ndarray, statistics: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Whether a request is like those that an adapter was fitted on."""
 
+import hashlib
+import json
 from typing import Any
 
 from pydantic import BaseModel
@@ -26,17 +28,27 @@ _RESHAPING: dict[str, list[Any]] = {
 }
 
 
+ANY_VALUE = "*"
+
+
 class Scope(BaseModel):
     max_temperature: float
     max_prompt_tokens: int
     max_answer_tokens: int
+    max_supplied_tokens: int = 0
+    settings: list[dict[str, str]] = [{}]  # each way of asking that was fitted, as `settings_of` gives it
 
-    def covers(self, request: Json, answer: Answer) -> bool:
+    def covers(self, request: Json, answer: Answer, supplied: bool = False) -> bool:
+        given = settings_of(request)
         return (
             temperature_of(request) <= self.max_temperature
             and len(answer.prompt_ids) <= self.max_prompt_tokens
-            and len(answer.token_ids) <= self.max_answer_tokens
-            and reshaping_field(request) is None
+            and len(answer.token_ids) <= (self.max_supplied_tokens if supplied else self.max_answer_tokens)
+            and any(
+                fitted.keys() == given.keys()
+                and all(fitted[name] in (ANY_VALUE, given[name]) for name in given)
+                for fitted in self.settings
+            )
         )
 
 
@@ -52,11 +64,23 @@ def is_narrowed(request: Json) -> bool:
     )
 
 
-def reshaping_field(request: Json) -> str | None:
-    """The first field of the request that changes what an answer looks like."""
-    return next(
-        (name for name, neutral in _RESHAPING.items() if request.get(name) not in (None, *neutral)), None
-    )
+def settings_of(request: Json) -> dict[str, str]:
+    """A digest of each field of the request that changes what an answer looks like."""
+    return {
+        name: _digest(value)
+        for name, value in request.items()
+        if name in _RESHAPING and value not in (None, *_RESHAPING[name])
+    }
+
+
+def _digest(value: Any) -> str:
+    """1 and 1.0 are the same, and so are two orders of keys."""
+    plain = json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
+    return hashlib.sha256(plain.encode()).hexdigest()[:12]
+
+
+def wants_json(request: Json) -> bool:
+    return bool(settings_of(request).keys() & {"response_format", "structured_outputs", "tools"})
 
 
 def is_text_only(request: Json) -> bool:

@@ -6,10 +6,12 @@ from typing import Literal
 import numpy as np
 
 from credence.engines.base import Json, message_text
+from credence.scoring.grounding import answer_grounding, given_text, question_grounding, stems
+from credence.scoring.leaves import Leaf
 from credence.scoring.transcript import Answer
 
-Purpose = Literal["answer", "prefix", "question"]
-COUNTS: dict[Purpose, int] = {"answer": 62, "prefix": 73, "question": 4}
+Purpose = Literal["answer", "prefix", "question", "supplied", "field"]
+COUNTS: dict[Purpose, int] = {"answer": 80, "prefix": 91, "question": 12, "supplied": 80, "field": 25}
 
 # Byte-pair vocabularies begin with punctuation and function words, whose choice is a matter of style.
 _COMMON_TOKENS = 2000
@@ -18,6 +20,7 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _OPERATORS = frozenset([*"+-*/×÷=", "times", "div", "frac"])
 # Numbers are looked for in this much of the last message's end, so that a long passage costs nothing.
 _QUESTION_CHARACTERS = 2000
+_NEAR_CHARACTERS = 40
 
 
 def answer_statistics(messages: list[Json], answer: Answer) -> np.ndarray:
@@ -36,7 +39,8 @@ def answer_statistics(messages: list[Json], answer: Answer) -> np.ndarray:
             novel.mean(),
             claim.mean(),
             claim.any(),
-            *_of_question(question),
+            *_of_prompt(messages),
+            *answer_grounding(messages, answer.text),
             *_of_numbers(question, answer.tokens, surprisal),
         ]
     )
@@ -49,7 +53,35 @@ def prefix_statistics(messages: list[Json], prefix: Answer, temperature: float) 
 
 
 def question_statistics(messages: list[Json], temperature: float) -> np.ndarray:
-    return np.array([*_of_question(message_text(messages[-1])), temperature**2])
+    return np.array([*_of_prompt(messages), temperature**2])
+
+
+def field_statistics(messages: list[Json], answer: Answer, leaf: Leaf, leaves: list[Leaf]) -> np.ndarray:
+    """An extracted value stands in the prompt, near its key's words, and fills no other field."""
+    surprisal = np.maximum(-np.asarray(answer.logprobs), 0)
+    given, said = given_text(messages).lower(), str(leaf.value).lower()
+    words, key = stems(said), stems(leaf.pointer.rpartition("/")[2].replace("_", " "))
+    is_null = leaf.value is None
+    mention = None if is_null else re.search(rf"(?<!\w){re.escape(said.removesuffix('.0'))}(?!\w)", given)
+    before = stems(given[max(mention.start() - _NEAR_CHARACTERS, 0) : mention.start()] if mention else "")
+    twins = [other.tokens for other in leaves if other.value == leaf.value and other != leaf and not is_null]
+    return np.array(
+        [
+            *_summary(surprisal[leaf.first_token : leaf.tokens]),
+            is_null,
+            isinstance(leaf.value, str),
+            isinstance(leaf.value, bool),
+            mention is not None,
+            is_null * sum(given.count(word) > 1 for word in key) / max(len(key), 1),
+            sum(word in given for word in words) / max(len(words), 1),
+            len(key & before) / max(len(key), 1),
+            len(key & words) / max(len(key), 1),
+            any(tokens < leaf.tokens for tokens in twins),
+            any(tokens > leaf.tokens for tokens in twins),
+            np.mean([other.value is None for other in leaves]),
+            *np.log1p([len(said), len(leaves), leaf.first_token, surprisal.mean()]),
+        ]
+    )
 
 
 def _summary(surprisal: np.ndarray) -> list[float]:
@@ -60,10 +92,17 @@ def _summary(surprisal: np.ndarray) -> list[float]:
     return [*np.log(np.add(spread + places, 0.1)), np.exp(-surprisal).mean(), np.log(len(surprisal))]
 
 
-def _of_question(question: str) -> list[float]:
+def _of_prompt(messages: list[Json]) -> list[float]:
     """A long problem, or one with many or large numbers, is harder, though its answer reads as fluently."""
-    numbers = _NUMBER.findall(question[-_QUESTION_CHARACTERS:])
-    return [*np.log1p([len(question), len(numbers), max(map(len, numbers), default=0)])]
+    question = message_text(messages[-1])
+    ending = question[-_QUESTION_CHARACTERS:]
+    numbers = _NUMBER.findall(ending)
+    return [
+        *np.log1p([len(question), len(numbers), max(map(len, numbers), default=0)]),
+        "?" in ending,
+        np.sqrt(1 - len(ending.encode("ascii", "ignore")) / max(len(ending), 1)),
+        *question_grounding(messages),
+    ]
 
 
 def _of_numbers(question: str, tokens: list[str], surprisal: np.ndarray) -> list[float]:

@@ -6,31 +6,16 @@ from collections.abc import Awaitable, Callable
 
 from credence import metrics
 from credence.engines.base import Json
-from credence.errors import RequestError
 from credence.scoring.confidence import Confidence, Segment
+from credence.scoring.fields import score_fields
 from credence.scoring.lookahead import Explorer, revised_scores
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.positions import PositionFinder
-from credence.scoring.scope import reshaping_field
 from credence.scoring.scorer import Scorer
 from credence.scoring.transcript import Answer, Position, Transcript
 from credence.scoring.usage import Usage
 
 _MOST_READS_IN_FLIGHT = 8
-_SURPRISAL_WITHOUT_ADAPTER = 1.5
-
-
-def require_segment_scores(scorer: Scorer, request: Json, options: ConfidenceOptions) -> None:
-    """Refuse options that would otherwise do nothing, or act on a number that is no probability."""
-    for name in ("lookahead", "stop_below"):
-        if getattr(options, name) and not (scorer.adapter and scorer.adapter.segments):
-            raise RequestError(
-                f"`{name}` needs an adapter that was fitted on answers of several segments, and "
-                f"{scorer.model.name} has none.",
-                param=f"confidence.{name}",
-            )
-    if options.lookahead and (field := reshaping_field(request)):
-        raise RequestError(f"`lookahead` cannot go with `{field}`.", param="confidence.lookahead")
 
 
 class Tracker:
@@ -56,8 +41,7 @@ class Tracker:
         self._fit = scorer.adapter.segments if scorer.adapter else None
         self._finder = None
         if options.segments != "none" and (self._fit or not scorer.adapter):
-            threshold = self._fit.surprisal_threshold if self._fit else _SURPRISAL_WITHOUT_ADAPTER
-            self._finder = PositionFinder(options.segments, threshold)
+            self._finder = PositionFinder(options.segments, scorer.surprisal_threshold)
         self._transcript = Transcript()
         self._prompt_ids: list[int] | None = None
         # The limits on work count the branches of one position.
@@ -79,7 +63,10 @@ class Tracker:
         if not self.cut:
             start = time.perf_counter()
             self.answer = self._transcript.answer(self._prompt_ids)
-            confidence = await self._scorer.score(self._request, self.answer)
+            method = self._scorer.score_stated if self._options.method == "stated" else self._scorer.score
+            confidence = await method(self._request, self.answer)
+            if self._options.fields:
+                confidence.fields = await score_fields(self._scorer, self._request, self.answer)
             for task in self._scoring:
                 if not self.cut:
                     await task

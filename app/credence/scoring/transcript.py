@@ -26,6 +26,16 @@ class Answer:
     tokens: list[str]  # as the engine spells `token_ids`
     reasoning: str = ""
     end_logprob: float = 0.0  # of the end-of-turn token
+    arguments: list[str] = field(default_factory=list)  # of each tool call
+
+    @property
+    def said(self) -> str:
+        """What is graded: the first tool call's arguments, or else the text."""
+        return self.arguments[0] if self.arguments else self.text
+
+    @property
+    def all_ids(self) -> list[int]:
+        return self.prompt_ids + self.token_ids
 
     def up_to(self, position: Position) -> Self:
         count = position.tokens
@@ -67,6 +77,7 @@ class Transcript:
     logprobs: list[float] = field(default_factory=list)  # NaN where the engine gave no number
     texts: list[str] = field(default_factory=list)
     reasonings: list[str] = field(default_factory=list)
+    arguments: dict[int, list[str]] = field(default_factory=dict)
     finish_reason: str | None = None
     stop_reason: str | int | None = None
 
@@ -78,6 +89,9 @@ class Transcript:
         body = choice.get("delta") or choice.get("message") or {}
         self.texts.append(body.get("content") or "")
         self.reasonings.append(body.get("reasoning") or body.get("reasoning_content") or "")
+        for index, call in enumerate(body.get("tool_calls") or ()):
+            piece = (call.get("function") or {}).get("arguments") or ""
+            self.arguments.setdefault(call.get("index", index), []).append(piece)
         self.finish_reason = choice.get("finish_reason")
         self.stop_reason = choice.get("stop_reason")
 
@@ -95,7 +109,8 @@ class Transcript:
         answer = whole.up_to(position or Position(self._text_end(), len(text)))
         if position or self.finish_reason == "length" or isinstance(self.stop_reason, str):
             return answer
-        return replace(answer, truncated=False, end_logprob=self.logprobs[-1])
+        arguments = list(map("".join, self.arguments.values()))
+        return replace(answer, truncated=False, end_logprob=self.logprobs[-1], arguments=arguments)
 
     def _text_end(self) -> int:
         """How many tokens hold some of the text."""

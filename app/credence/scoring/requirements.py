@@ -1,0 +1,31 @@
+"""Refusing options that would otherwise do nothing, or act on a number that is no probability."""
+
+from credence.engines.base import Json
+from credence.errors import RequestError
+from credence.scoring.options import ConfidenceOptions
+from credence.scoring.scope import settings_of, wants_json
+from credence.scoring.scorer import Scorer
+
+
+def require_support(scorer: Scorer, request: Json, options: ConfidenceOptions) -> None:
+    adapter, settings = scorer.adapter, settings_of(request)
+    for name in ("lookahead", "stop_below"):
+        if getattr(options, name) and not (adapter and adapter.segments and adapter.labelled):
+            raise _needs(name, "graded answers of several segments", scorer)
+    if options.lookahead and settings:
+        raise RequestError(f"`lookahead` cannot go with `{min(settings)}`.", param="confidence.lookahead")
+    if options.fields and not wants_json(request):
+        raise RequestError("`fields` needs a JSON `response_format`, or `tools`.", param="confidence.fields")
+    if options.fields and not scorer.has("field"):
+        raise _needs("fields", "JSON answers", scorer)
+    if options.method == "stated":
+        scorer.lora_for("stated", "confidence.method")
+        if options.max_error:
+            raise RequestError("`max_error` has no evidence for `stated`.", param="confidence.max_error")
+
+
+def _needs(option: str, data: str, scorer: Scorer) -> RequestError:
+    return RequestError(
+        f"`{option}` needs an adapter that was fitted on {data}, and {scorer.model.name} has none.",
+        param=f"confidence.{option}",
+    )

@@ -1,0 +1,90 @@
+"""Scoring a chat without generating: its bare question, or the answer that it ends with."""
+
+import asyncio
+from dataclasses import dataclass
+
+from credence.concurrency import together
+from credence.engines.base import Engine, Json, ServedModel, message_text
+from credence.errors import RequestError
+from credence.scoring.confidence import Confidence, Segment
+from credence.scoring.options import ConfidenceOptions
+from credence.scoring.positions import positions_in
+from credence.scoring.scope import is_text_only
+from credence.scoring.scorer import Scorer
+from credence.scoring.transcript import Answer, Position
+
+_MOST_READS_IN_FLIGHT = 8
+
+
+@dataclass(frozen=True)
+class Assessment:
+    confidence: Confidence
+    tokens: int
+
+
+async def assess(scorer: Scorer, request: Json, options: ConfidenceOptions) -> Assessment:
+    engine, model = scorer.engine, scorer.model
+    *question, last = request["messages"]
+    if not is_text_only(request) or last.get("tool_calls"):
+        return Assessment(scorer.confidence(None, "out_of_scope"), 0)
+    if last["role"] != "assistant":
+        prompt_ids = await engine.tokenize(model.name, request["messages"], request)
+        require_room(model, len(prompt_ids))
+        return Assessment(await scorer.score_question(request, prompt_ids), len(prompt_ids))
+    # Nothing was sampled, so the temperature has no bearing.
+    asked = request | {"messages": question, "temperature": 0}
+    answer = await supplied_answer(engine, model, asked, message_text(last))
+    confidence = await scorer.score_supplied(asked, answer)
+    if answer.token_ids:
+        confidence.segments = await _segments(scorer, asked, answer, options, confidence)
+    return Assessment(confidence, len(answer.prompt_ids) + len(answer.token_ids))
+
+
+async def supplied_answer(engine: Engine, model: ServedModel, request: Json, text: str) -> Answer:
+    """`text` as if the model had written it in reply to `request`."""
+    prompt_ids, token_ids = await together(
+        engine.tokenize(model.name, source, request) for source in (request["messages"], text.rstrip())
+    )
+    require_room(model, len(prompt_ids) + len(token_ids))
+    found = []
+    if token_ids:
+        found = await engine.token_logprobs(
+            model.name, prompt_ids + token_ids, len(prompt_ids), request.get("cache_salt")
+        )
+    return Answer(prompt_ids, token_ids, [lp for _, lp in found], text, False, [token for token, _ in found])
+
+
+def require_room(model: ServedModel, tokens: int) -> None:
+    if tokens >= model.context_length:
+        raise RequestError(
+            f"This model's maximum context length is {model.context_length} tokens, but the messages "
+            f"have {tokens}, and a read needs one more.",
+            param="messages",
+            code="context_length_exceeded",
+        )
+
+
+async def _segments(
+    scorer: Scorer, request: Json, answer: Answer, options: ConfidenceOptions, whole: Confidence
+) -> list[Segment]:
+    """The read-out for prefixes was fitted on the model's own text, so only the last is calibrated."""
+    if (strategy := options.segments) == "none":
+        return []
+    in_flight = asyncio.Semaphore(_MOST_READS_IN_FLIGHT)
+
+    async def score(position: Position) -> tuple[int, float | None, bool]:
+        async with in_flight:
+            return (
+                position.end,
+                (await scorer.score_prefix(request, answer.up_to(position), strategy)).score,
+                False,
+            )
+
+    scored = await together(map(score, positions_in(answer, strategy, scorer.surprisal_threshold)))
+    scored.append((len(answer.text), whole.score, whole.calibrated))
+    return [
+        Segment(
+            index=index, start=scored[index - 1][0] if index else 0, end=end, score=score, calibrated=backed
+        )
+        for index, (end, score, backed) in enumerate(scored)
+    ]

@@ -1,0 +1,39 @@
+"""Typed models of what Credence adds to OpenAI's replies. Importing them needs pydantic alone."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from credence.scoring.confidence import Confidence, Reason, Segment
+
+__all__ = ["Cluster", "Comparison", "Confidence", "Reason", "Sample", "Segment", "Vote"]
+
+
+class Cluster(BaseModel):
+    answer: str | None
+    count: int
+    weight: float
+
+
+class Sample(BaseModel):
+    answer: str | None
+    score: float | None
+
+
+class Vote(BaseModel):
+    """The `tts` object."""
+
+    samples_used: int
+    samples_failed: int
+    stop_reason: str | None
+    clusters: list[Cluster]
+    samples: list[Sample]
+
+
+class Comparison(BaseModel):
+    choice: Literal["a", "b"] | None
+    probability: float | None
+    calibrated: bool
+    method: Literal["cnf", "pairwise"]
+    a: Confidence
+    b: Confidence
