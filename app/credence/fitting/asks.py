@@ -1,30 +1,17 @@
 """From a recipe to the requests that a fit sends."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from credence.engines.base import Json
-from credence.fitting.arithmetic import arithmetic_questions
-from credence.fitting.facts import fact_questions
-from credence.fitting.files.loading import load_questions
-from credence.fitting.files.tables import HUB, Layout
 from credence.fitting.prompts import Styles, styled_chat
-from credence.fitting.questions import Question, digest, sample_questions
+from credence.fitting.questions import Question, digest
 from credence.fitting.recipe import Recipe, Source, Votes, load_toml
+from credence.fitting.sources import questions_of
 from credence.fitting.splits import Part, split_groups
-from credence.fitting.word_problems import word_problems
+from credence.fitting.template import RequestTemplate
 from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.shipped import RECIPES
-
-_GENERATORS: dict[str, Callable[[int], list[Question]]] = {
-    "generated:arithmetic": arithmetic_questions,
-    "generated:word-problems": word_problems,
-    "generated:stories": partial(word_problems, wordings="stories.toml"),
-}
-_GENERATED_FACTS = "generated:facts"
-_GENERATED_BY_DEFAULT = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,67 +21,61 @@ class Ask:
     source: Source
     question: Question
     messages: list[Json]
+    settings: Json
     part: Part
     vote_temperature: float | None = None
     vote: Json | None = None  # the request for the samples that a vote needs beyond the usual ones
 
     def request(self, **sampling: object) -> Json:
         """Without `model`."""
-        return {"messages": self.messages, "max_tokens": self.source.max_tokens} | sampling
+        return self.settings | {"messages": self.messages, "max_tokens": self.source.max_tokens} | sampling
 
     @property
     def temperature(self) -> float:
         return self.source.temperatures[self.question.seed % len(self.source.temperatures)]
 
     @property
+    def is_sampled(self) -> bool:
+        return self.question.reply is None and self.source.samples > 0
+
+    @property
     def requests(self) -> list[Json]:
+        if self.question.reply is not None:
+            return [self.request(temperature=self.temperature)]
         requests = [self.request(temperature=0.0)]
-        if self.source.samples:
+        if self.is_sampled:
             requests.append(
                 self.request(temperature=self.temperature, n=self.source.samples, seed=self.question.seed)
             )
         return [*requests, self.vote] if self.vote else requests
 
 
-def plan_asks(recipe: Recipe, data_dir: Path) -> list[Ask]:
+def plan_asks(recipe: Recipe, data_dir: Path, template: RequestTemplate | None = None) -> list[Ask]:
     """The usual requests of one source do not depend on another, so adding a source regenerates little."""
     styles = load_toml(RECIPES / "prompts.toml", Styles)
-    asked = [(source, question) for source in recipe.sources for question in _questions(source, data_dir)]
-    parts = split_groups(question.group for source, question in asked if not source.several_answers)
-    asks = [
-        Ask(
-            source,
-            question,
-            styled_chat(
-                question,
-                styles.model_copy(update={"system": source.system or styles.system}),
-                source.explained,
-            ),
-            parts.get(question.group, "calibration"),
-        )
-        for source, question in asked
-    ]
+    asked = [(source, q) for source in recipe.all_sources for q in questions_of(source, data_dir)]
+    parts = {
+        use: split_groups(question.group for source, question in asked if source.use == use)
+        for use in ("answers", "supplied", "scope")
+    }
+    asks = []
+    for source, question in asked:
+        system = source.system or (styles.long_system if source.long_system else styles.system)
+        own = styles.model_copy(update={"system": system})
+        if template or (question.reply is not None and not source.supplied):  # a log is read as it was
+            messages = (template or RequestTemplate()).chat(question)
+        else:
+            messages = styled_chat(question, own, source.explained)
+        settings = (template.settings if template else {}) | question.settings
+        part = parts[source.use][question.group] if source.use in parts else "calibration"
+        asks.append(Ask(source, question, messages, settings, part))
     voted = {ask: _with_vote(ask, recipe.votes) for ask in _vote_questions(asks, recipe.votes.questions)}
     return [voted.get(ask, ask) for ask in asks]
 
 
-def _questions(source: Source, data_dir: Path) -> list[Question]:
-    if source.data in _GENERATORS:
-        count = source.skip + (source.questions or _GENERATED_BY_DEFAULT)
-        return _GENERATORS[source.data](count)[source.skip :]
-    if source.data == _GENERATED_FACTS:
-        found = fact_questions()
-    else:
-        where = source.data if source.data.startswith(HUB) else data_dir / source.data
-        found = load_questions(where, Layout(source.columns, source.encoding))
-    if source.longest_question:
-        found = [question for question in found if len(question.question) <= source.longest_question]
-    return sample_questions(found, source.questions, source.skip)
-
-
 def _vote_questions(asks: list[Ask], count: int) -> list[Ask]:
     """Half of them fit the rules of a vote, and half bound its error."""
-    sampled = [ask for ask in asks if ask.source.samples and not ask.source.several_answers]
+    sampled = [ask for ask in asks if ask.is_sampled and ask.source.use == "answers" and ask.source.votes]
     shuffled = sorted(sampled, key=lambda ask: digest(f"vote {ask.question.identity}"))
     return [
         ask

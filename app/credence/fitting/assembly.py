@@ -1,85 +1,141 @@
-"""From rollouts to an adapter: fit, calibrate and measure each part."""
+"""From graded rollouts to an adapter: fit, calibrate and measure each part."""
 
 import logging
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import get_args
 
 import numpy as np
 
-from credence.engines.base import Engine, Json
+from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.fitting.asks import Ask
 from credence.fitting.baselines import logprob_baselines
 from credence.fitting.examples import Table
 from credence.fitting.figures import figures, measure
-from credence.fitting.output_embedding import OutputEmbedding
+from credence.fitting.harvest import Harvest
 from credence.fitting.polls import take_polls
 from credence.fitting.readout import fit_calibrator, fit_readout, has_both_kinds
-from credence.fitting.rollouts import Rollout
-from credence.fitting.segments import fit_segments
-from credence.fitting.states import StateSource
+from credence.fitting.scope_tests import fit_scope_tests
+from credence.fitting.segments import even_segments, fit_segments
 from credence.fitting.votes import fit_sca, fit_votes, gather_evidence
 from credence.sampling.embedder import Embedder
-from credence.scoring.adapter import Adapter, DataSummary
-from credence.scoring.canaries import record_canaries, tokenizer_hash
+from credence.scoring.adapter import Adapter
+from credence.scoring.lora import Lora
 from credence.scoring.readout import Readout
-from credence.scoring.scope import Scope
 from credence.scoring.statistics import Purpose
 
 logger = logging.getLogger(__name__)
 
 FEWEST_QUESTIONS = 200
-# For the read-outs of prefixes and of questions, which an adapter can do without.
-_FEWEST_FITTED_QUESTIONS = 100
-# How far past the longest fitted prompt or answer a score still counts as calibrated.
-_LENGTH_MARGIN = 2
+FEWEST_FITTED_QUESTIONS = 100  # for any one read-out
 
 
-@dataclass(frozen=True)
-class Harvest:
-    """What the model gave."""
-
-    model: str
-    rollouts: list[Rollout]
-    trees: list[list[Rollout]]
-    surprisal_threshold: float
-
-
-@dataclass(frozen=True)
-class _Fitted:
+@dataclass
+class Fitted:
     table: Table
+    outside: Table  # requests that are out of scope
     readout: Readout
-    findings: Json
     logits: np.ndarray  # for each of the table's rows
+    findings: Json = field(default_factory=dict)
 
     @property
     def scores(self) -> np.ndarray:
         return self.readout.calibrator(self.logits)
 
 
-def require_enough_questions(asks: list[Ask]) -> None:
-    count = len({ask.question.group for ask in asks if not ask.source.several_answers})
-    if count < FEWEST_QUESTIONS:
+# Trains a LoRA, and changes the answers' read-out to the one that goes with it.
+Tune = Callable[[Fitted], Awaitable[Lora]]
+
+
+def require_enough_questions(asks: list[Ask], fewest: int = FEWEST_QUESTIONS, use: str = "answers") -> None:
+    asks = [ask for ask in asks if ask.source.use == use]
+    if (count := len({ask.question.group for ask in asks})) < fewest:
         raise CredenceError(
-            f"Fitting needs {FEWEST_QUESTIONS} distinct questions or passages, and does better with "
-            f"thousands. There are {count}."
+            f"Fitting needs {fewest} distinct questions or passages, and does better with "
+            f"thousands. There are {count}. With --from, {FEWEST_FITTED_QUESTIONS} adapt another adapter."
         )
+    grades = [ask.question.right for ask in asks]
+    if None not in grades and not has_both_kinds(np.array(grades)):
+        raise too_alike(np.array(grades))
+
+
+def too_alike(labels: np.ndarray, labelled: bool = True) -> CredenceError:
+    kind, remedy = (
+        ("are right", "Check the answers, or add") if labelled else ("agree with most samples", "Add")
+    )
+    return CredenceError(
+        f"{labels.sum()} of {len(labels)} answers {kind}, which leaves too few of one kind to fit on. "
+        f"{remedy} easier or harder questions."
+    )
 
 
 async def assemble_adapter(
-    name: str,
-    engine: Engine,
-    embedding: OutputEmbedding,
-    states: StateSource,
-    embedder: Embedder,
-    harvest: Harvest,
+    name: str, harvest: Harvest, embedder: Embedder, tune: Tune | None = None
 ) -> Adapter:
-    require_enough_questions([rollout.ask for rollout in harvest.rollouts])  # some may have been left out
-    rollouts = [*harvest.rollouts, *chain.from_iterable(harvest.trees)]
-    fitted = _fit_readouts(rollouts, embedding.rows, states.candidates)
+    require_enough_questions([rollout.ask for rollout in harvest.drawn])  # some may have been left out
+    fitted = {purpose: part for purpose in get_args(Purpose) if (part := _fit(harvest, purpose))}
     whole = fitted["answer"]
-    labels = whole.table.examples.labels
-    answers = dict(zip(rollouts, zip(whole.scores.tolist(), labels.tolist(), strict=True), strict=True))
+    parts: Json = {"lora": await tune(whole) if tune else None, "held_out": {}}
+    for part in fitted.values():
+        add_scope_tests(part, harvest)
+    if harvest.grader:
+        for part in fitted.values():
+            calibrate(part)
+        parts |= await _with_labels(fitted, harvest, embedder)
+    elif "prefix" in fitted:
+        parts["segments"] = even_segments(harvest.surprisal_threshold)
+    readouts = {purpose: part.readout for purpose, part in fitted.items()}
+    return await harvest.adapter(
+        name, readouts, fitting={p: part.findings for p, part in fitted.items()}, **parts
+    )
+
+
+def add_scope_tests(part: Fitted, harvest: Harvest) -> None:
+    tests, found = fit_scope_tests(part.table, part.outside, harvest.embedding, part.readout.rows)
+    part.readout.scope_tests = tests
+    part.findings |= found
+
+
+def calibrate(part: Fitted) -> None:
+    table = part.table
+    calibrating = table.rows("calibration")
+    both = np.union1d(table.rows("readout"), calibrating)
+    part.readout.calibrator = fit_calibrator(
+        part.logits[both], table.examples.labels[both], np.isin(both, calibrating)
+    )
+
+
+def _fit(harvest: Harvest, purpose: Purpose) -> Fitted | None:
+    table = harvest.table(purpose)
+    if not table.places and purpose in ("supplied", "field"):
+        return None
+    examples = table.examples
+    # Without labels there is nothing to calibrate or measure on, so no question is spared for that.
+    needed = (
+        [table.rows("readout"), table.rows("calibration")]
+        if harvest.grader
+        else [np.arange(len(table.places))]
+    )
+    fitting = needed[0]
+    enough = len(set(examples.groups[fitting])) >= FEWEST_FITTED_QUESTIONS
+    if not (enough and all(has_both_kinds(examples.labels[rows]) for rows in needed)):
+        if purpose == "answer":
+            raise too_alike(examples.labels, harvest.grader is not None)
+        logger.warning("There are too few examples for a %s read-out, so the adapter has none", purpose)
+        return None
+    logger.info("Fitting the %s read-out on %d examples", purpose, len(fitting))
+    readout, findings = fit_readout(examples.select(fitting), harvest.embedding, harvest.states.candidates)
+    logits = examples.logits(harvest.embedding, readout)
+    return Fitted(
+        table, harvest.out_of_scope(purpose), readout, logits, findings | {"examples": len(fitting)}
+    )
+
+
+async def _with_labels(fitted: dict[Purpose, Fitted], harvest: Harvest, embedder: Embedder) -> Json:
+    whole = fitted["answer"]
+    graded = zip(whole.scores.tolist(), whole.table.examples.labels.tolist(), strict=True)
+    answers = dict(zip((rollout for rollout, _ in whole.table.places), graded, strict=True))
     segments = None
     if prefix := fitted.get("prefix"):
         segments = fit_segments(
@@ -93,94 +149,33 @@ async def assemble_adapter(
     logger.info("Fitting votes")
     polls = await take_polls(answers, embedder)
     votes = fit_votes(polls)
-    sources = whole.table.examples.sources
-    by_source = {str(source): np.flatnonzero(sources == source) for source in dict.fromkeys(sources)}
-    sizes = {
-        f"{part}_answers": len(whole.table.rows(part)) for part in ("readout", "calibration", "held_out")
+    return {
+        "held_out": measured(fitted, lambda table: table.rows("held_out")),
+        "segments": segments,
+        "votes": votes,
+        "sca": fit_sca(polls),
+        "evidence": gather_evidence(polls, with_votes=votes is not None),
     }
-    spent = sum(len(r.answer.token_ids) - r.origin for r in rollouts if r.role == "continuation")
-    return Adapter(
-        name=name,
-        base_model=harvest.model,
-        revision=embedding.revision,
-        tokenizer_hash=await tokenizer_hash(engine, harvest.model),
-        scope=Scope(
-            max_temperature=max(rollout.temperature for rollout in rollouts),
-            max_prompt_tokens=_LENGTH_MARGIN * max(len(r.answer.prompt_ids) for r in rollouts),
-            max_answer_tokens=_LENGTH_MARGIN * max(len(r.answer.token_ids) for r in rollouts),
-        ),
-        data=[_summary([rollouts[i] for i in rows], labels[rows]) for rows in by_source.values()],
-        fitting={
-            "states": states.name,
-            "continued_prefixes": len(harvest.trees),
-            "continuation_tokens": spent,
-        }
-        | sizes
-        | {purpose: part.findings for purpose, part in fitted.items()},
-        held_out=_held_out(fitted, by_source),
-        canaries=await record_canaries(engine, harvest.model, whole.readout.rows),
-        readouts={purpose: part.readout for purpose, part in fitted.items()},
-        segments=segments,
-        votes=votes,
-        sca=fit_sca(polls),
-        evidence=gather_evidence(polls, with_votes=votes is not None),
-        seen_questions=" ".join(sorted({rollout.ask.question.fingerprint for rollout in rollouts})),
-    )
 
 
-def _fit_readouts(
-    rollouts: list[Rollout], embedding: np.ndarray, candidates: np.ndarray
-) -> dict[Purpose, _Fitted]:
-    fitted = {}
-    purposes: tuple[Purpose, ...] = ("answer", "prefix", "question")
-    for purpose in purposes:
-        table = Table.of(purpose, rollouts)
-        examples, fitting, calibrating = table.examples, table.rows("readout"), table.rows("calibration")
-        labels = examples.labels
-        enough = len(set(examples.groups[fitting])) >= _FEWEST_FITTED_QUESTIONS
-        if enough and has_both_kinds(labels[fitting]) and has_both_kinds(labels[calibrating]):
-            logger.info("Fitting the %s read-out on %d examples", purpose, len(fitting))
-            readout, findings = fit_readout(examples.select(fitting), embedding, candidates)
-            logits = examples.logits(embedding, readout)
-            both = np.union1d(fitting, calibrating)
-            readout.calibrator = fit_calibrator(logits[both], labels[both], np.isin(both, calibrating))
-            fitted[purpose] = _Fitted(table, readout, findings | {"examples": len(fitting)}, logits)
-        elif purpose == "answer":
-            raise CredenceError(
-                f"{labels.sum()} of {len(labels)} answers are right, which leaves too few of one kind to "
-                "calibrate on. Check the accepted answers, or add easier or harder questions."
-            )
-        else:
-            logger.warning("There are too few examples for a %s read-out, so the adapter has none", purpose)
-    return fitted
-
-
-def _held_out(fitted: dict[Purpose, _Fitted], by_source: dict[str, np.ndarray]) -> Json:
-    whole = fitted["answer"]
-    examples, scores, held_out = whole.table.examples, whole.scores, whole.table.rows("held_out")
-
-    def of_answers(rows: np.ndarray) -> Json:
-        baselines = logprob_baselines([whole.table.places[row][0].answer.logprobs for row in rows])
-        return figures(examples.labels[rows], scores[rows], baselines, examples.groups[rows])
-
-    parts = {source: np.intersect1d(rows, held_out) for source, rows in by_source.items()}
-    result = {
-        "all": of_answers(held_out),
-        "sources": {s: of_answers(rows) for s, rows in parts.items() if len(rows)},
-    }
+def measured(fitted: dict[Purpose, Fitted], unseen: Callable[[Table], np.ndarray]) -> Json:
+    """The figures of each read-out on its `unseen` rows."""
+    result: Json = {}
     for purpose, part in fitted.items():
-        if purpose != "answer" and len(rows := part.table.rows("held_out")):
-            labels, groups = part.table.examples.labels[rows], part.table.examples.groups[rows]
-            result[purpose] = {"examples": len(rows)} | measure(labels, part.scores[rows], groups)
+        examples, rows = part.table.examples, unseen(part.table)
+        if purpose == "answer":
+            sources = examples.sources[rows]
+            result["all"] = _of_answers(part, rows)
+            result["sources"] = {
+                str(s): _of_answers(part, rows[sources == s]) for s in dict.fromkeys(sources)
+            }
+        elif len(rows):
+            result[purpose] = {"answers": len(rows)}
+            result[purpose] |= measure(examples.labels[rows], part.scores[rows], examples.groups[rows])
     return result
 
 
-def _summary(rollouts: list[Rollout], labels: np.ndarray) -> DataSummary:
-    source = rollouts[0].ask.source
-    return DataSummary(
-        source=source.name,
-        credit=source.credit,
-        questions=len({rollout.ask.question.identity for rollout in rollouts}),
-        answers=len(rollouts),
-        accuracy=round(float(labels.mean()), 4),
-    )
+def _of_answers(part: Fitted, rows: np.ndarray) -> Json:
+    examples = part.table.examples
+    baselines = logprob_baselines([part.table.places[row][0].answer.logprobs for row in rows])
+    return figures(examples.labels[rows], part.scores[rows], baselines, examples.groups[rows])

@@ -4,88 +4,119 @@ A prefix has a row for each answer that was drawn from it. Under cross-entropy, 
 row whose label is the share of right continuations.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from credence.fitting.grading import is_right
+from credence.fitting.grading import is_field_right
+from credence.fitting.output_embedding import OutputEmbedding
 from credence.fitting.rollouts import Rollout
+from credence.scoring.leaves import Leaf
 from credence.scoring.readout import Readout, readout_inputs
-from credence.scoring.statistics import Purpose, answer_statistics, prefix_statistics, question_statistics
+from credence.scoring.statistics import (
+    Purpose,
+    answer_statistics,
+    field_statistics,
+    prefix_statistics,
+    question_statistics,
+)
 from credence.scoring.transcript import Position
+
+_OWN_ANSWERS = "the model's own answers"
 
 
 @dataclass(frozen=True)
 class Examples:
     states: np.ndarray
     statistics: np.ndarray
-    labels: np.ndarray
+    targets: np.ndarray  # 1 for right and 0 for wrong; without labels, the share of samples that agree
     groups: np.ndarray
     sources: np.ndarray
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.asarray(self.targets >= 0.5)
 
     def select(self, chosen: np.ndarray) -> Self:
         return type(self)(**{name: column[chosen] for name, column in vars(self).items()})
 
-    def inputs(self, embedding: np.ndarray, rows: list[int]) -> np.ndarray:
+    def inputs(self, embedding: OutputEmbedding, rows: list[int]) -> np.ndarray:
         """What the server would compute from a read of each state."""
-        return readout_inputs(self.states @ embedding[rows].T, self.statistics)
+        return readout_inputs(embedding.logits(self.states, rows), self.statistics)
 
-    def logits(self, embedding: np.ndarray, readout: Readout) -> np.ndarray:
+    def logits(self, embedding: OutputEmbedding, readout: Readout) -> np.ndarray:
         return readout.logits(self.inputs(embedding, readout.rows))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     """The places that one read-out learns from, a row each."""
 
     purpose: Purpose
     places: list[tuple[Rollout, Position]]
+    targets: Mapping[Rollout, float]
 
     @classmethod
-    def of(cls, purpose: Purpose, rollouts: list[Rollout]) -> Self:
-        return cls(purpose, [(rollout, place) for rollout in rollouts for place in _places(purpose, rollout)])
+    def of(cls, purpose: Purpose, rollouts: Sequence[Rollout], targets: Mapping[Rollout, float]) -> Self:
+        return cls(purpose, [(r, place) for r in rollouts for place in _places(purpose, r)], targets)
 
     @cached_property
     def examples(self) -> Examples:
         rollouts = [rollout for rollout, _ in self.places]
-        graded = {rollout: is_right(rollout.ask.question, rollout.answer.text) for rollout in set(rollouts)}
         return Examples(
             np.array([rollout.states[position.tokens] for rollout, position in self.places]),
             np.array([self._statistics(*place) for place in self.places], dtype=np.float32),
-            np.array([graded[rollout] for rollout in rollouts], dtype=bool),
+            np.array([self._target(*place) for place in self.places], dtype=float),
             np.array([rollout.ask.question.group for rollout in rollouts]),
-            np.array([rollout.ask.source.name for rollout in rollouts]),
+            np.array([self._source(rollout) for rollout in rollouts]),
         )
 
     def rows(self, part: str) -> np.ndarray:
         """Indices. Only the read-out sees continuations: they would give a few questions too much weight."""
+        use = "supplied" if self.purpose == "supplied" else "answers"
         return np.flatnonzero(
             [
-                r.ask.part == part
-                and not r.ask.source.several_answers
-                and (part == "readout" or r.role == "usual")
+                r.ask.part == part and (part == "readout" or (r.role == "usual" and r.ask.source.use == use))
                 for r, _ in self.places
             ]
         )
 
+    def _source(self, rollout: Rollout) -> str:
+        source = rollout.ask.source
+        return _OWN_ANSWERS if self.purpose == "supplied" and not source.supplied else source.name
+
+    def _target(self, rollout: Rollout, position: Position) -> float:
+        if isinstance(position, Leaf) and rollout.ask.question.task == "json":
+            return is_field_right(rollout.ask.question, position, bool(rollout.answer.arguments))
+        return self.targets.get(rollout, 0.0)  # a request that is out of scope has none
+
     def _statistics(self, rollout: Rollout, position: Position) -> np.ndarray:
         messages = rollout.ask.messages
-        match self.purpose:
-            case "answer":
-                return answer_statistics(messages, rollout.answer)
-            case "prefix":
-                return prefix_statistics(messages, rollout.answer.up_to(position), rollout.temperature)
-            case "question":
-                return question_statistics(messages, rollout.temperature)
+        if isinstance(position, Leaf):
+            return field_statistics(messages, rollout.answer, position, rollout.leaves)
+        if self.purpose == "prefix":
+            return prefix_statistics(messages, rollout.answer.up_to(position), rollout.temperature)
+        if self.purpose == "question":
+            return question_statistics(messages, rollout.temperature)
+        return answer_statistics(messages, rollout.answer)
 
 
-def _places(purpose: Purpose, rollout: Rollout) -> list[Position]:
+def _places(purpose: Purpose, rollout: Rollout) -> Sequence[Position]:
     match purpose:
-        case "answer":
+        case "answer" | "supplied":
             return [Position(len(rollout.answer.token_ids), len(rollout.answer.text))]
         case "prefix":
             return list(rollout.prefixes)
         case "question":
             return [Position(0, 0)] if 0 in rollout.states and rollout.origin == 0 else []
+        case "field":
+            # A whole answer's grade is a field's too where there is just one.
+            question = rollout.ask.question
+            return (
+                rollout.leaves
+                if (question.task == "json" and question.answers) or len(rollout.leaves) == 1
+                else []
+            )

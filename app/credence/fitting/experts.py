@@ -17,7 +17,9 @@ _OWN_SHARE = 0.5
 # Biases are all but free. The rest keeps one finite for a source whose answers are all wrong.
 _BIAS_PENALTY_SHARE = 0.01
 _TYPICAL_CURVATURE = 0.15  # p(1 - p)
-_COVARIANCE_ROWS = 5000
+_COVARIANCE_ROWS = 10_000
+
+Axes = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,16 @@ def fit_gate(features: np.ndarray, sources: np.ndarray) -> Linear:
     return Linear(weights, biases)
 
 
-def fit_experts(features: np.ndarray, shares: np.ndarray, targets: np.ndarray, penalty: float) -> Linear:
+def principal_axes(features: np.ndarray) -> Axes:
+    """Variances and axes. They only speed the fit up, so those of similar features serve."""
+    sample = features[:: max(len(features) // _COVARIANCE_ROWS, 1)]
+    variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+    return np.append(np.maximum(variances, 0), 1), block_diag(axes, np.ones(1, axes.dtype))  # and the bias
+
+
+def fit_experts(
+    features: np.ndarray, shares: np.ndarray, targets: np.ndarray, penalty: float, principal: Axes
+) -> Linear:
     """Minimise the summed cross-entropy against soft `targets`, plus a ridge `penalty`.
 
     `shares` is the gate's output, [answer, expert]. The loss is convex, since the gate is fixed.
@@ -51,14 +62,12 @@ def fit_experts(features: np.ndarray, shares: np.ndarray, targets: np.ndarray, p
 
     # The loss's curvature spans six orders of magnitude. In these coordinates it is nearly even, and
     # L-BFGS needs tens of steps in place of hundreds.
-    sample = features[:: max(len(features) // _COVARIANCE_ROWS, 1)]
-    variances, axes = np.linalg.eigh((sample.T @ sample).astype(np.float64) / len(sample))
+    variances, axes = principal
     exposure = _TYPICAL_CURVATURE * np.square(shares @ mixing.T).sum(axis=0)
-    scales = (np.outer(np.append(np.maximum(variances, 0), 1), exposure) + penalty) ** -0.5
-    axes = block_diag(axes, 1)
+    scales = (np.outer(variances, exposure) + penalty) ** -0.5
 
     def unpack(coordinates: np.ndarray) -> tuple[np.ndarray, Linear]:
-        parameters = axes @ (coordinates.reshape(scales.shape) * scales)
+        parameters = axes @ (coordinates.reshape(scales.shape) * scales).astype(axes.dtype)
         mixed = parameters @ mixing
         return parameters, Linear(mixed[:-1], mixed[-1])
 
@@ -70,7 +79,7 @@ def fit_experts(features: np.ndarray, shares: np.ndarray, targets: np.ndarray, p
         shrunk = parameters.copy()
         shrunk[-1] *= _BIAS_PENALTY_SHARE
         value = ((1 - targets) * logits - log_expit(logits)).sum() + penalty * (shrunk * parameters).sum() / 2
-        return float(value), (axes.T @ (gradient + penalty * shrunk) * scales).ravel()
+        return float(value), (axes.T @ (gradient + penalty * shrunk).astype(axes.dtype) * scales).ravel()
 
     found = minimize(loss, np.zeros(scales.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-5})
     return unpack(found.x)[1]

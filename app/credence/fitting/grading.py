@@ -2,10 +2,12 @@
 
 import math
 import re
+from typing import Any
 
 from credence.fitting.questions import Question
 from credence.sampling.extraction import chosen_label, contains, final_number, plain_words
 from credence.sampling.numbers import parse_number
+from credence.scoring.leaves import Leaf, leaves_in
 
 # A long reply that wanders past the right words has not answered with them.
 _WORDS_THAT_ANSWER = 50
@@ -30,6 +32,15 @@ _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]", re.MULTILINE)
 
 
 def is_right(question: Question, reply: str) -> bool:
+    reply = reply.rpartition("</think>")[2]
+    if question.task == "json":
+        given = leaves_in(reply)
+        return any(
+            given.keys() == wanted.keys() and all(_same_value(given[p], wanted[p]) for p in wanted)
+            for wanted in map(leaves_in, question.answers)
+        )
+    if reply.lstrip().startswith("{") and (values := leaves_in(reply)):
+        reply = "\n".join(map(str, values.values()))  # without keys and punctuation
     if not question.answers:
         return bool(_NO_ANSWER.search(reply))
     said = plain_words(reply)
@@ -45,6 +56,18 @@ def is_right(question: Question, reply: str) -> bool:
         value = final_number(reply, question.question)
         return value is not None and any(_same_number(value, parse_number(a)) for a in question.answers)
     return not _REFUSAL.match(reply) and any(_gives(question, reply, a) for a in _accepted(question))
+
+
+def is_field_right(question: Question, leaf: Leaf, in_call: bool) -> bool:
+    """A field that the right object lacks is right only as null."""
+    pointer = leaf.pointer.removeprefix("/0") if in_call else leaf.pointer
+    return any(_same_value(leaf.value, leaves_in(answer).get(pointer)) for answer in question.answers)
+
+
+def _same_value(given: Any, wanted: Any) -> bool:
+    if isinstance(given, str) and isinstance(wanted, str):
+        return given.casefold().strip(" .").split() == wanted.casefold().strip(" .").split()
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
 
 
 def _same_number(value: float, expected: float | None) -> bool:

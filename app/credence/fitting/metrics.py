@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import binomtest, rankdata
 
 BINS = 10
 
@@ -53,3 +53,15 @@ def bootstrap_interval(
         return float("nan"), float("nan")
     low, high = np.nanquantile(values, [0.025, 0.975])
     return float(low), float(high)
+
+
+def risk_coverage(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each threshold, the share answered and the error among those. Tied answers go together."""
+    _, ranks = np.unique(-scores, return_inverse=True)
+    answered = np.cumsum(np.bincount(ranks))
+    return answered / len(labels), np.cumsum(np.bincount(ranks, weights=~labels)) / answered
+
+
+def highest_error(wrong: int, count: int) -> float:
+    """Clopper and Pearson's one-sided 95% bound."""
+    return float(binomtest(wrong, count, alternative="less").proportion_ci().high)

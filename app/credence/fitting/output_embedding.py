@@ -3,43 +3,70 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from safetensors import safe_open
-from transformers.utils.hub import cached_file
 
+from credence.engines.logit_shape import LogitShape
 from credence.errors import CredenceError
 
-# In order of preference: a checkpoint with tied embeddings holds only the second.
-_TENSOR_ENDINGS = ("lm_head.weight", "embed_tokens.weight")
 _SINGLE_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
 class OutputEmbedding:
-    rows: np.ndarray  # [token, hidden size]
-    revision: str | None
+    rows: np.ndarray  # [token, hidden size], times the model's logit scale
+    cap: float | None = None
+    revision: str | None = None
+
+    def logits(self, states: np.ndarray, rows: list[int]) -> np.ndarray:
+        raw = states @ self.rows[rows].T
+        return np.asarray(self.cap * np.tanh(raw / self.cap) if self.cap else raw)
 
 
 def load_output_embedding(root: str) -> OutputEmbedding:
     """`root` is a hub name or a folder."""
+    from transformers.utils.hub import cached_file  # slow to import
+
+    def optional_json(name: str) -> dict[str, Any]:
+        path = cached_file(root, name, _raise_exceptions_for_missing_entries=False)
+        return json.loads(Path(path).read_bytes()) if path else {}
+
     try:
-        index = cached_file(root, f"{_SINGLE_FILE}.index.json", _raise_exceptions_for_missing_entries=False)
-        shards = json.loads(Path(index).read_bytes())["weight_map"] if index else None
+        shape = LogitShape.of(optional_json("config.json"))
+        shards = optional_json(f"{_SINGLE_FILE}.index.json").get("weight_map")
         path = Path(str(cached_file(root, shards[_tensor_name(list(shards))] if shards else _SINGLE_FILE)))
-        with safe_open(path, framework="pt") as file:
-            rows = file.get_tensor(_tensor_name(list(file.keys()))).float().numpy()
+        rows = _dequantised(path)
     except (OSError, ValueError) as error:
         raise CredenceError(
             f"Cannot load the output embedding of {root}: {error} "
-            "Give the model's hub name or folder with --weights."
+            "Give the hub name or folder of the model, or of its unquantised original, with --weights."
         ) from None
-    return OutputEmbedding(rows, path.parent.name if path.parent.parent.name == "snapshots" else None)
+    rows *= shape.scale
+    return OutputEmbedding(
+        rows, shape.cap, path.parent.name if path.parent.parent.name == "snapshots" else None
+    )
+
+
+def _dequantised(path: Path) -> np.ndarray:
+    """Most quantisers spare the output embedding. Of the others, FP8 and INT8 keep a scale beside it."""
+    from safetensors import safe_open
+
+    with safe_open(path, framework="pt") as file:
+        names = list(file.keys())
+        name = _tensor_name(names)
+        rows = file.get_tensor(name)
+        scale = file.get_tensor(f"{name}_scale").float() if f"{name}_scale" in names else None
+    if scale is None and rows.dtype.itemsize > 1:
+        return np.array(rows.float().numpy(), copy=None)
+    if scale is None or scale.numel() not in (1, len(rows)):
+        raise ValueError(f"{name} is quantised in groups or blocks.")
+    return np.asarray(rows.float().mul_(scale.reshape(-1, 1)).numpy())
 
 
 def _tensor_name(names: list[str]) -> str:
-    for ending in _TENSOR_ENDINGS:
-        for name in names:
-            if name.endswith(ending):
-                return name
-    raise ValueError(f"no tensor is named {' or '.join(_TENSOR_ENDINGS)}.")
+    """A checkpoint with tied embeddings holds only the input's."""
+    module = "lm_head" if any("lm_head." in name for name in names) else "embed_tokens"
+    if not (found := [name for name in names if name.endswith(f"{module}.weight")]):
+        raise ValueError(f"no tensor is named {module}.weight.")
+    return found[0]

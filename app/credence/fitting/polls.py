@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from credence.concurrency import together
 from credence.fitting.asks import Ask
+from credence.fitting.consistency import cluster_numbers
 from credence.fitting.rollouts import Rollout
 from credence.sampling.embedder import Embedder
 from credence.sampling.sameness import Clusters
@@ -40,17 +41,14 @@ async def take_polls(answers: dict[Rollout, tuple[float, bool]], embedder: Embed
             samples.setdefault((rollout.ask, rollout.temperature), []).append(rollout)
 
     greedy = {ask: samples.pop((ask, 0.0)) for ask, temperature in list(samples) if temperature == 0}
-    samples |= {(ask, 0.0): [] for ask in greedy if not ask.source.samples}
+    samples |= {(ask, 0.0): [] for ask in greedy if not ask.is_sampled}
 
     async def take(ask: Ask, temperature: float, rollouts: list[Rollout]) -> Poll:
-        clusters, numbers = Clusters(ask.messages, embedder), [0]
-        if len(rollouts) > 1:
-            claims = await together(clusters.claim({"content": r.answer.text}) for r in rollouts)
-            numbers = list(map(clusters.add, claims))
+        numbers = await cluster_numbers(ask.messages, [r.answer.said for r in rollouts], embedder)
         record = Record(
             temperature=temperature,
             greedy_first=ask in greedy,
-            among_options=clusters.among_options,
+            among_options=Clusters(ask.messages, embedder).among_options,
             ballots=[
                 Ballot(number, round(answers[r][0], 4), r.answer.truncated)
                 for number, r in zip(numbers, rollouts, strict=True)

@@ -19,6 +19,7 @@ class Wording(BaseModel):
 
 class Styles(Wording):
     explained: Wording
+    long_system: list[str]
     option_formats: list[str]
     passage_formats: list[str]
     multi_turn_share: float
@@ -47,6 +48,8 @@ def styled_chat(question: Question, styles: Styles, explained: bool = False) -> 
     """The style depends on the question alone."""
     if question.messages:
         return question.messages
+    if question.task == "json":  # a style would ask for a sentence
+        return chat(None, question_text(question))
     wording = styles.explained if explained else styles
     rng = random.Random(question.identity)
     # Questions on one passage open alike, so that they share the engine's cache.

@@ -1,4 +1,4 @@
-"""Questions with known answers."""
+"""Questions, and what is known of their answers."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -29,12 +29,16 @@ class Option(_Row):
 class Question(_Row):
     question: Text
     answers: list[Text]  # empty where the passage holds no answer
-    task: Literal["short", "choice", "math"] = "short"
+    task: Literal["short", "choice", "math", "json"] = "short"
     choices: list[Option] = []
     context: str | None = None
     answer_sets: list[list[Text]] = []  # where different answers are right: the names of each
     domain: str | None = None
     messages: list[Json] = []  # a whole chat, which is asked as it is; `question` is then its last message
+    response_format: Json | None = None
+    labelled: bool = True  # false: the accepted answers are not known
+    reply: str | None = None  # an answer that was given before, and is not generated
+    right: bool | None = None  # its grade
 
     @field_validator("task", mode="before")
     @classmethod
@@ -43,7 +47,7 @@ class Question(_Row):
 
     @model_validator(mode="after")
     def _can_be_graded(self) -> Self:
-        if not self.answers and not self.context:
+        if self.labelled and not self.answers and not self.context:
             raise ValueError("`answers` is empty, which only a question with a `context` may be")
         if (self.task == "choice") != bool(self.choices):
             raise ValueError('`choices` and `"task": "choice"` go together')
@@ -52,6 +56,15 @@ class Question(_Row):
         if self.messages and self.messages[-1].get("role") != "user":
             raise ValueError("`messages` must end with the user's question")
         return self
+
+    def held_to(self, schema: Json) -> Self:
+        wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+        return self.model_copy(update={"response_format": wanted})
+
+    @property
+    def settings(self) -> Json:
+        """What its request holds beside the messages."""
+        return {"response_format": self.response_format} if self.response_format else {}
 
     @property
     def identity(self) -> str:
@@ -90,7 +103,7 @@ def first_distinct(endless: Iterator[Question], count: int) -> list[Question]:
 
 def sample_questions(questions: Iterable[Question], limit: int | None, skip: int = 0) -> list[Question]:
     """A fixed random sample without repeats, after the first `skip`. A larger limit only adds to it."""
-    unique = {question.identity: question for question in questions}
-    chosen = [unique[identity] for identity in sorted(unique)[skip:][:limit]]
+    unique = {(question.identity, question.reply or ""): question for question in questions}
+    chosen = [unique[key] for key in sorted(unique)[skip:][:limit]]
     # Questions on one passage go together, so that the engine computes the passage once.
     return sorted(chosen, key=lambda question: digest(question.context or ""))

@@ -1,5 +1,8 @@
 """From hidden states and labels to a read-out that needs only 128 logprobs."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import brentq
@@ -8,9 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 from credence.engines.base import MAX_ROWS_PER_READ, Json
 from credence.fitting.examples import Examples
-from credence.fitting.experts import Linear, fit_experts, fit_gate
+from credence.fitting.experts import fit_experts, fit_gate, principal_axes
+from credence.fitting.figures import rounded
 from credence.fitting.metrics import auroc
-from credence.fitting.probe import FOLDS, binned_targets, fit_probe
+from credence.fitting.output_embedding import OutputEmbedding
+from credence.fitting.probe import FOLDS, Probe, binned_targets, fit_probe
 from credence.fitting.rows import choose_rows
 from credence.scoring.readout import Calibrator, Expert, Readout
 
@@ -28,44 +33,78 @@ def has_both_kinds(labels: np.ndarray) -> bool:
     return min(int(labels.sum()), int((~labels.astype(bool)).sum())) >= _FEWEST_OF_EACH
 
 
-def fit_readout(examples: Examples, embedding: np.ndarray, candidates: np.ndarray) -> tuple[Readout, Json]:
-    """An uncalibrated read-out, and what cross-validation found on the way."""
-    sources = np.unique(examples.sources)
-    membership = (examples.sources[:, None] == sources).astype(float)
-    state_scale, statistics_scale = _spread(examples.states) / _STATE_SCALE, _spread(examples.statistics)
-    features = np.hstack([examples.states / state_scale, examples.statistics / statistics_scale])
+@dataclass(frozen=True)
+class Standardiser:
+    """A change of a read's inputs, after which a ridge penalty means what it means on the whole state."""
+
+    centre: np.ndarray
+    basis: np.ndarray
+
+    @classmethod
+    def of(cls, examples: Examples, embedding: OutputEmbedding, rows: list[int]) -> Self:
+        scaled = embedding.rows[rows] * _spread(examples.states) / _STATE_SCALE
+        differences = (scaled[1:] - scaled[0]).astype(np.float64)
+        variances, axes = np.linalg.eigh(differences @ differences.T)
+        basis = block_diag(axes / np.sqrt(variances), np.diag(1 / _spread(examples.statistics)))
+        return cls(examples.inputs(embedding, rows).mean(axis=0, dtype=np.float64), basis)
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return np.asarray((inputs - self.centre) @ self.basis)
+
+    def on_inputs(self, weights: np.ndarray, bias: float) -> tuple[np.ndarray, float]:
+        """The same linear function, of the inputs as they come."""
+        raw = np.round(self.basis @ weights, 5)
+        return raw, round(float(bias - self.centre @ raw), 5)
+
+
+def probe_states(examples: Examples) -> tuple[Probe, np.ndarray]:
+    """A probe on the whole states and the statistics, and its experts' mean direction among the states."""
+    membership = (examples.sources[:, None] == np.unique(examples.sources)).astype(float)
+    state_scale = _spread(examples.states) / _STATE_SCALE
+    features = np.hstack([examples.states, examples.statistics])
     features -= features.mean(axis=0)
-    probe = fit_probe(features, membership, examples.labels, examples.groups)
+    features /= np.concatenate([state_scale, _spread(examples.statistics)])
+    probe = fit_probe(features, membership, examples.targets, examples.groups)
+    return probe, probe.experts.weights[: len(state_scale)] @ membership.mean(axis=0) / state_scale
 
+
+def fit_readout(
+    examples: Examples, embedding: OutputEmbedding, candidates: np.ndarray
+) -> tuple[Readout, Json]:
+    """An uncalibrated read-out, and what cross-validation found on the way."""
     # Rows that serve the experts' mean direction scored no worse than rows chosen for each expert.
-    direction = probe.experts.weights[: len(state_scale)] @ membership.mean(axis=0) / state_scale
-    chosen = choose_rows(embedding[candidates], np.cov(examples.states.T), direction, MAX_ROWS_PER_READ)
-    rows = candidates[chosen].tolist()
+    probe, direction = probe_states(examples)
+    covariance = np.cov(examples.states.T, dtype=np.float32)
+    rows = candidates[
+        choose_rows(embedding.rows[candidates], covariance, direction, MAX_ROWS_PER_READ)
+    ].tolist()
 
-    inputs = examples.inputs(embedding, rows).astype(np.float64)
-    centre = inputs.mean(axis=0)
-    basis = _basis(embedding[rows] * state_scale, statistics_scale)
-    features = (inputs - centre) @ basis
-    binned = binned_targets(probe.held_out_scores, examples.labels)
-    targets = _BINNED_SHARE * binned + (1 - _BINNED_SHARE) * examples.labels
+    scaler = Standardiser.of(examples, embedding, rows)
+    features = scaler(examples.inputs(embedding, rows))
+    binned = binned_targets(probe.held_out_scores, examples.targets)
+    targets = _BINNED_SHARE * binned + (1 - _BINNED_SHARE) * examples.targets
     # A served question names no source, so the read-out has to guess it.
     gate = fit_gate(features, examples.sources)
-    opinions = fit_experts(features, softmax(gate(features), axis=1), targets, _PENALTY_SHARE * probe.penalty)
-
-    def on_raw_inputs(layer: Linear, expert: int) -> tuple[list[float], float]:
-        weights = np.round(basis @ layer.weights[:, expert], 6)
-        return weights.tolist(), round(layer.biases[expert] - centre @ weights, 6)
+    shares = softmax(gate(features), axis=1)
+    opinions = fit_experts(
+        features, shares, targets, _PENALTY_SHARE * probe.penalty, principal_axes(features)
+    )
 
     experts = []
-    for index, source in enumerate(sources):
+    for index, source in enumerate(np.unique(examples.sources)):
         (weights, bias), (gate_weights, gate_bias) = (
-            on_raw_inputs(opinions, index),
-            on_raw_inputs(gate, index),
+            scaler.on_inputs(layer.weights[:, index], layer.biases[index]) for layer in (opinions, gate)
         )
         experts.append(
-            Expert(source=source, bias=bias, gate_bias=gate_bias, weights=weights, gate_weights=gate_weights)
+            Expert(
+                source=source,
+                bias=bias,
+                gate_bias=gate_bias,
+                weights=weights.tolist(),
+                gate_weights=gate_weights.tolist(),
+            )
         )
-    probe_auroc = round(auroc(examples.labels, probe.held_out_scores), 4)
+    probe_auroc = rounded(auroc(examples.labels, probe.held_out_scores))
     findings = {"folds": FOLDS, "penalty": probe.penalty, "probe_auroc": probe_auroc}
     return Readout(rows=rows, calibrator=Calibrator(), experts=experts), findings
 
@@ -83,11 +122,5 @@ def fit_calibrator(logits: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -
 
 
 def _spread(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values.std(axis=0) + 1e-3)
-
-
-def _basis(scaled_rows: np.ndarray, statistics_spread: np.ndarray) -> np.ndarray:
-    """A change of inputs after which a ridge penalty means what it meant for the probe."""
-    differences = (scaled_rows[1:] - scaled_rows[0]).astype(np.float64)
-    variances, axes = np.linalg.eigh(differences @ differences.T)
-    return np.asarray(block_diag(axes / np.sqrt(variances), np.diag(1 / statistics_spread)))
+    """A statistic that never varied must not be magnified when it does."""
+    return np.asarray(values.std(axis=0) + 1e-2)

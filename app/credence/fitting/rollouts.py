@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -16,7 +17,11 @@ from credence.fitting.run_store import RunStore
 from credence.fitting.states import StateSource
 from credence.fitting.workers import map_with_progress, skip_if_too_long
 from credence.scoring.canaries import TOLERANCE, Canary, canary_drift, record_canaries
+from credence.scoring.fields import MAX_FIELDS
+from credence.scoring.leaves import Leaf, find_leaves
 from credence.scoring.positions import positions_in
+from credence.scoring.scope import wants_json
+from credence.scoring.supplied import supplied_answer
 from credence.scoring.transcript import SCORING_FIELDS, Answer, Position, Transcript, answers_in
 from credence.settings import STRATEGIES, Strategy
 
@@ -37,6 +42,12 @@ class Rollout:
     origin: int  # how many of its tokens were given, and not drawn
     prefixes: dict[Position, list[Strategy]]  # that it labels, each with the strategies that read there
     states: dict[int, np.ndarray]  # by the number of the answer's tokens before each
+
+    @cached_property
+    def leaves(self) -> list[Leaf]:
+        if not wants_json(self.ask.settings) or self.ask.source.use != "answers":
+            return []
+        return [leaf for leaf in find_leaves(self.answer).values() if leaf][:MAX_FIELDS]
 
 
 async def require_same_model(engine: Engine, model: str, store: RunStore) -> None:
@@ -74,7 +85,12 @@ class Collector:
         async def draw_all(ask: Ask) -> list[list[Rollout]]:
             return await together(draw(ask, request) for request in ask.requests)
 
-        pilot = sorted((ask for ask in asks if ask.source.prefixes), key=lambda ask: ask.question.seed)
+        pilot = [
+            ask for ask in asks if ask.source.prefixes and ask.source.use == "answers" and not ask.settings
+        ]
+        pilot = sorted(
+            pilot or [ask for ask in asks if ask.source.prefixes], key=lambda ask: ask.question.seed
+        )
         if pilot:
             found = await map_with_progress(
                 greedy_logprobs, pilot[:_PILOT_QUESTIONS], concurrency, "Piloting"
@@ -88,7 +104,7 @@ class Collector:
     async def continuation(self, parent: Rollout, position: Position, seed: int) -> Rollout:
         """Another way on from a prefix of `parent`, as a whole answer."""
         prefix = parent.answer.up_to(position)
-        token_ids = prefix.prompt_ids + prefix.token_ids
+        token_ids = prefix.all_ids
         room = self.room_after(parent, position)
         request = parent.ask.request(
             model=self.model.name, temperature=parent.temperature, seed=seed, max_tokens=room
@@ -111,16 +127,19 @@ class Collector:
 
     async def _answers(self, ask: Ask, request: Json) -> list[Answer]:
         request = request | {"model": self.model.name}
-        stored = self._store.get_json(["drawn", request])
+        reply = ask.question.reply
+        origin = ["drawn", request] if reply is None else ["supplied", request, reply]
+        stored = self._store.get_json(origin)
         if stored is None:
             try:
-                stored = {
-                    "answers": _usable(answers_in(await self._engine.complete(request | SCORING_FIELDS)))
-                }
+                if reply is None:
+                    found = answers_in(await self._engine.complete(request | SCORING_FIELDS))
+                else:
+                    found = [await supplied_answer(self._engine, self.model, request, reply)]
             except RequestError as error:
                 skip_if_too_long(error, ask.source.name)
                 return []
-            self._store.put_json(["drawn", request], stored)
+            self._store.put_json(origin, stored := {"answers": _usable(found)})
         answers = (Answer(**fields).readable_in(self.model.context_length) for fields in stored["answers"])
         # The server gives an empty answer no score, so there is nothing to learn from one.
         return [answer for answer in answers if answer.token_ids]
@@ -129,8 +148,8 @@ class Collector:
         self, ask: Ask, temperature: float, role: Role, answer: Answer, origin: int
     ) -> Rollout:
         rollout = Rollout(ask, temperature, role, answer, origin, {}, {})
-        counts = [len(answer.token_ids)]
-        if ask.source.prefixes:
+        counts = [len(answer.token_ids), *(leaf.tokens for leaf in rollout.leaves)]
+        if ask.source.prefixes and not ask.source.supplied:
             rollout = replace(rollout, prefixes=self._prefixes(rollout))
             counts += [0, *(position.tokens for position in rollout.prefixes)]
         counts = sorted(set(counts))

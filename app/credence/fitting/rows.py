@@ -20,7 +20,7 @@ def choose_rows(rows: np.ndarray, covariance: np.ndarray, direction: np.ndarray,
     energies = np.einsum("ij,ij->i", atoms, atoms)
     basis = np.empty((0, len(whiten)), dtype=np.float32)
     chosen = [0]
-    while len(chosen) < count:
+    while len(chosen) < min(count, len(whiten) + 1):
         # A row that adds no more than noise to those chosen would need a huge weight.
         gains = np.where(energies > _LOGIT_NOISE**2, correlations**2, -1)
         best = int(np.argmax(gains / (np.abs(energies) + _LOGIT_NOISE**2)))

@@ -18,6 +18,16 @@ _ALPHAS = np.arange(21) / 20
 _EVEN_ALPHA, _FEWEST_CASES = 0.5, 100  # with fewer cases, that is a better guess than a fit
 
 
+def even_segments(surprisal_threshold: float) -> SegmentFit:
+    """Where nothing is fitted beside the read-out."""
+    return SegmentFit(
+        calibrators=dict.fromkeys(STRATEGIES, Calibrator()),
+        surprisal_threshold=surprisal_threshold,
+        real_alpha=_EVEN_ALPHA,
+        branch_alpha=_EVEN_ALPHA,
+    )
+
+
 def fit_segments(
     prefixes: Table,
     logits: np.ndarray,

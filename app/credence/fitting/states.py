@@ -2,13 +2,17 @@
 
 import asyncio
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from credence.concurrency import together
 from credence.engines.base import MAX_ROWS_PER_READ, Engine, LocalModel
 from credence.errors import CredenceError
+from credence.fitting.output_embedding import OutputEmbedding
+from credence.fitting.questions import digest
 from credence.scoring.canaries import TOLERANCE
 
 # A cap on the rows that the read-out is chosen from. More gain nothing and cost memory.
@@ -31,7 +35,7 @@ class LocalStates:
 
     name = "local"
 
-    def __init__(self, model: LocalModel, embedding: np.ndarray) -> None:
+    def __init__(self, model: LocalModel, embedding: OutputEmbedding) -> None:
         self._model = model
         self.candidates = _random_rows(embedding, _MOST_CANDIDATES)
 
@@ -42,20 +46,25 @@ class LocalStates:
 class RecoveredStates:
     """Solved by ridge regression from the logprobs of a little more rows than the state has units."""
 
-    name = "http"
-
-    def __init__(self, engine: Engine, model: str, embedding: np.ndarray) -> None:
+    def __init__(
+        self, engine: Engine, model: str, embedding: OutputEmbedding, needed: Sequence[int] = ()
+    ) -> None:
+        """The candidates include the `needed` rows."""
         self._engine = engine
         self._model = model
+        self._cap = embedding.cap
         self._in_flight = asyncio.Semaphore(_MOST_READS_IN_FLIGHT)
-        width = embedding.shape[1]
-        self.candidates = _random_rows(
-            embedding, math.ceil(1.03 * width / MAX_ROWS_PER_READ) * MAX_ROWS_PER_READ
-        )
-        # Centring removes the softmax's normaliser, which is the same for every row.
-        design = embedding[self.candidates].astype(np.float64)
-        design -= design.mean(axis=0)
-        self._solver = np.linalg.solve(design.T @ design + _NOISE_TO_SIGNAL * np.eye(width), design.T)
+        self.name = "http" + f" {digest(str(needed))[:8]}" * bool(needed)
+        width = embedding.rows.shape[1]
+        count = math.ceil(max(1.03 * width, len(needed)) / MAX_ROWS_PER_READ) * MAX_ROWS_PER_READ
+        self.candidates = np.array(list(dict.fromkeys([*needed, *_random_rows(embedding, count)]))[:count])
+        design = embedding.rows[self.candidates].astype(np.float64)
+        if self._cap:
+            self._unreachable = np.linalg.qr(design, mode="complete").Q[:, width:]
+        else:
+            design -= design.mean(axis=0)  # which removes the softmax's normaliser
+        ridge = _NOISE_TO_SIGNAL * min(np.square(design).sum() / count, 1)
+        self._solver = np.linalg.solve(design.T @ design + ridge * np.eye(width), design.T)
 
     async def state(self, token_ids: list[int]) -> np.ndarray:
         rows = self.candidates.tolist()
@@ -70,17 +79,30 @@ class RecoveredStates:
             return await self._engine.read(self._model, token_ids, rows)
 
     def solve(self, logprobs: np.ndarray) -> np.ndarray:
-        """The state, or states, that give the candidates these logprobs."""
-        return np.asarray(logprobs @ self._solver.T, dtype=np.float32)
+        """The state that gives the candidates these logprobs."""
+        logits = self._uncapped(logprobs, self._cap) if self._cap else logprobs
+        return np.asarray(logits @ self._solver.T, dtype=np.float32)
+
+    def _uncapped(self, logprobs: np.ndarray, cap: float) -> np.ndarray:
+        """Undoing the cap needs the softmax's normaliser. It is the one under which some state fits best."""
+
+        def logits(normaliser: float) -> np.ndarray:
+            return np.asarray(cap * np.arctanh(np.clip((logprobs + normaliser) / cap, -0.9999, 0.9999)))
+
+        bounds = sorted((-cap - logprobs.min(), cap - logprobs.max()))
+        return logits(
+            minimize_scalar(lambda n: np.square(logits(n) @ self._unreachable).sum(), bounds=bounds).x
+        )
 
 
-async def check_states(states: StateSource, engine: Engine, model: str, embedding: np.ndarray) -> None:
+async def check_states(states: StateSource, engine: Engine, model: str, embedding: OutputEmbedding) -> None:
     """A state must predict the engine's logits, or the adapter would be fitted on another model."""
     token_ids = await engine.tokenize(model, [{"role": "user", "content": "Name a colour."}])
     # Rows from outside the candidates, since recovered states match those by construction.
-    rows = np.arange(min(MAX_ROWS_PER_READ, len(embedding))) * max(len(embedding) // 256, 1)
-    predicted = embedding[rows] @ await states.state(token_ids)
-    actual = np.array(await engine.read(model, token_ids, rows.tolist()))
+    size = len(embedding.rows)
+    rows = (np.arange(min(MAX_ROWS_PER_READ, size)) * max(size // 256, 1)).tolist()
+    predicted = embedding.logits(await states.state(token_ids), rows)
+    actual = np.array(await engine.read(model, token_ids, rows))
     # Recovery magnifies rounding on such rows, but another embedding would explain nothing at all.
     if not np.std(actual - predicted) <= max(TOLERANCE, np.std(actual) / 2):
         raise CredenceError(
@@ -89,6 +111,6 @@ async def check_states(states: StateSource, engine: Engine, model: str, embeddin
         )
 
 
-def _random_rows(embedding: np.ndarray, count: int) -> np.ndarray:
+def _random_rows(embedding: OutputEmbedding, count: int) -> np.ndarray:
     """The last rows of a vocabulary are often padding or reserved, and alike."""
-    return np.random.default_rng(0).permutation(len(embedding) * 9 // 10)[:count]
+    return np.random.default_rng(0).permutation(len(embedding.rows) * 9 // 10)[:count]

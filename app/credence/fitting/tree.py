@@ -17,6 +17,7 @@ from credence.fitting.asks import Ask
 from credence.fitting.recipe import Continuations
 from credence.fitting.rollouts import Collector, Rollout
 from credence.sampling.embedder import Embedder
+from credence.scoring.scope import settings_of
 from credence.scoring.transcript import Position
 
 # Fixed, and not the fit's concurrency, so that the same budget always buys the same tree.
@@ -80,7 +81,16 @@ def _roots(rollouts: list[Rollout]) -> list[list[Rollout]]:
     """The sampled answers of each question, by turns for the read-out and for fitting look-ahead."""
     sampled: dict[Ask, list[Rollout]] = {}
     for rollout in sorted(rollouts, key=lambda rollout: rollout.ask.question.seed):
-        if rollout.role == "usual" and rollout.temperature and next_paragraph(rollout):
+        ask = rollout.ask
+        # A continuation is plain text, which no schema or parser follows.
+        is_plain = ask.source.use == "answers" and ask.is_sampled and not settings_of(ask.settings)
+        if (
+            is_plain
+            and not rollout.answer.reasoning
+            and rollout.role == "usual"
+            and rollout.temperature
+            and next_paragraph(rollout)
+        ):
             sampled.setdefault(rollout.ask, []).append(rollout)
     parts = (
         [group for ask, group in sampled.items() if ask.part == part] for part in ("readout", "calibration")

@@ -112,7 +112,7 @@ def gather_evidence(polls: list[Poll], with_votes: bool) -> Evidence:
         if record.greedy_first:
             alone = record.in_order([0]).model_copy(update={"temperature": 0.0, "greedy_first": False})
             found.setdefault((ask.question.group, 0), alone)
-        if record.temperature == DEFAULT_TEMPERATURE:
+        if record.temperature == DEFAULT_TEMPERATURE and record.samples:
             found.setdefault((ask.question.group, 1), record.in_order(record.samples[:1]))
             if with_votes and ask.vote_temperature == record.temperature and record.greedy_first:
                 found.setdefault(ask.question.group, record)

@@ -27,7 +27,7 @@ async def map_with_progress(
 ) -> list[_Result]:
     results: dict[int, _Result] = {}
     pending = enumerate(items)
-    with tqdm(total=len(items), desc=label, unit="question", smoothing=0.01, mininterval=1) as bar:
+    with tqdm(total=len(items), desc=label, smoothing=0.01, mininterval=1) as bar:
 
         async def worker() -> None:
             for index, item in pending:

@@ -40,25 +40,30 @@ ROLES = {
     "aliases": {"aliases", "bestanswer"},
     "choices": {"choices", "options"},
     "context": {"context", "passage"},
+    "right": {"right", "isright", "correct", "iscorrect", "verdict"},
+    "reply": {"reply", "response", "completion", "output", "modelanswer", "modelresponse", "prediction"},
     "task": {"task"},
     "answer_sets": {"answersets"},
     "domain": {"domain"},
 }
 _OPTION = re.compile(r"(?:option|choice)?([a-j])|(?:option|choice)([1-9])")
-_VERDICTS = {"correct", "iscorrect", "right", "isright", "verdict"}
 
 
 def plain_name(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
-def is_header(names: Iterable[object], named: Mapping[str, str]) -> bool:
+def is_header(names: Iterable[object], named: Mapping[str, str], labelled: bool) -> bool:
     plain = set(map(plain_name, names))
     found = {role for role in ROLES if plain & _names_of(role, named)}
-    return bool(found & {"question", "messages"} and found & {"answers", "aliases"})
+    return bool(
+        found & {"question", "messages"} and (found & {"answers", "aliases", "right"} or not labelled)
+    )
 
 
-def find_columns(names: Iterable[str], named: Mapping[str, str], place: str) -> dict[str, str]:
+def find_columns(
+    names: Iterable[str], named: Mapping[str, str], labelled: bool, place: str
+) -> dict[str, str]:
     """The column of each role, and of each option by its letter. `named` is the user's own choice."""
     names = list(names)
     columns = {}
@@ -66,7 +71,7 @@ def find_columns(names: Iterable[str], named: Mapping[str, str], place: str) -> 
         found = [name for name in names if plain_name(name) in _names_of(role, named)]
         # Credence's own name for a role leaves no doubt.
         found = [name for name in found if plain_name(name) == role] or found
-        if len(found) > 1:
+        if len(found) > 1 and (role != "reply" or "right" in columns):
             raise CredenceError(
                 f"{place}: both `{found[0]}` and `{found[1]}` could hold the {role}. "
                 f"Choose with --column {role}=NAME."
@@ -75,21 +80,35 @@ def find_columns(names: Iterable[str], named: Mapping[str, str], place: str) -> 
             columns[role] = found[0]
         elif role in named:
             raise CredenceError(f"{place} has no column `{named[role]}`. It has: {', '.join(names)}.")
-    for role, substitute in (("question", "messages"), ("answers", "aliases")):
-        if role not in columns and substitute not in columns:
+    _settle_replies(columns, named, place)
+    needed = [("question", "messages"), *[("answers", "aliases", "right")] * labelled]
+    for role, *substitutes in needed:
+        if not columns.keys() & {role, *substitutes}:
             raise CredenceError(
                 f"{place} has no `{role}`. Name one of {', '.join(names)} with --column {role}=NAME."
+                + " For questions alone, `fit` takes --no-labels." * (role == "answers")
             )
-    verdict = next((name for name in names if plain_name(name) in _VERDICTS), None)
-    if verdict and "answers" not in named and plain_name(columns.get("answers")) == "answer":
-        raise CredenceError(
-            f"{place}: `{verdict}` suggests that `{columns['answers']}` holds a model's replies. "
-            "Credence needs the accepted answers: name their column with --column answers=NAME."
-        )
     for name in names:
         if name not in columns.values() and (option := _OPTION.fullmatch(plain_name(name))):
             columns[option[1].upper() if option[1] else chr(ord("A") + int(option[2]) - 1)] = name
     return columns
+
+
+def _settle_replies(columns: dict[str, str], named: Mapping[str, str], place: str) -> None:
+    """A reply counts only beside its grade, and beside a grade `answer` is the reply."""
+    if "right" not in columns:
+        if columns.pop("reply", None) and "reply" in named:
+            raise CredenceError(f"{place} has replies but no grades. Name them with --column right=NAME.")
+    elif "reply" not in columns:
+        if "answers" not in named and plain_name(columns.get("answers")) == "answer":
+            columns["reply"] = columns.pop("answers")
+        elif "answers" in columns and "right" not in named:
+            del columns["right"]
+        elif "messages" not in columns:
+            raise CredenceError(
+                f"{place} has grades in `{columns['right']}` but no replies. Name them with --column "
+                f"reply=NAME, or give --column answers={columns['right']} if it holds accepted answers."
+            )
 
 
 def _names_of(role: str, named: Mapping[str, str]) -> set[str]:

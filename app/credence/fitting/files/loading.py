@@ -23,6 +23,9 @@ logger = logging.getLogger(__name__)
 
 # Nobody can mend a row of the hub's, so this share of a data set may be left out.
 _MOST_BAD_HUB_ROWS = 0.01
+_GRADES = dict.fromkeys("true yes y 1 1.0 right correct pass".split(), True) | dict.fromkeys(
+    "false no n 0 0.0 wrong incorrect fail".split(), False
+)
 _NUMERIC_SHARE = 0.9
 _NO_VALUE = re.compile(r"NaN|nan|[Nn]/[Aa]|#(?:N/A|[A-Z/0]+[!?])")
 _WORKED_SOLUTION = re.compile(r"####\s*(\S+)\s*$")
@@ -40,8 +43,8 @@ def load_questions(source: str | Path, layout: Layout | None = None) -> list[Que
     drafts = []
     for row in rows:
         if (names := tuple(row.fields)) not in known:
-            known[names] = find_columns(names, layout.columns, row.place)
-        drafts.append(_draft(row, known[names]))
+            known[names] = find_columns(names, layout.columns, layout.labelled, row.place)
+        drafts.append(_draft(row, known[names], layout.labelled))
     _settle_numbered_options(rows, drafts)
     _settle_tasks(rows, drafts)
     questions, problems = [], []
@@ -57,7 +60,7 @@ def load_questions(source: str | Path, layout: Layout | None = None) -> list[Que
     return questions
 
 
-def _draft(row: Row, columns: dict[str, str]) -> Json:
+def _draft(row: Row, columns: dict[str, str], labelled: bool) -> Json:
     given = {role: row.fields[name] for role, name in columns.items() if row.fields[name] not in (None, "")}
     draft: Json = {
         role: given[role]
@@ -69,9 +72,14 @@ def _draft(row: Row, columns: dict[str, str]) -> Json:
     if (
         isinstance(messages := _unpacked(given.get("messages")), list)
         and messages
-        and isinstance(messages[-1], dict)
+        and all(isinstance(message, dict) for message in messages)
     ):
+        if "right" in columns and len(messages) > 1 and messages[-1].get("role") == "assistant":
+            *messages, last = messages
+            given["reply"] = message_text(last)
         draft |= {"messages": messages, "question": message_text(messages[-1])}
+    if "right" in columns:
+        draft |= _logged(row, given, columns["right"])
     by_column = [
         {"label": label, "text": _text(row, given[label])} for label in sorted(given) if len(label) == 1
     ]
@@ -90,7 +98,22 @@ def _draft(row: Row, columns: dict[str, str]) -> Json:
     if str(draft.get("question")).casefold() in ("total", "sum"):
         raise CredenceError(f"{row.place} looks like a row of totals. Remove it.")
     draft["answers"] = list(dict.fromkeys(_label_of(answer, draft["choices"]) for answer in answers))
+    if any(answer.startswith("{") and isinstance(_unpacked(answer), dict) for answer in answers):
+        draft.setdefault("task", "json")
+    draft["labelled"] = bool(answers) or (labelled and "right" not in columns)
     return draft
+
+
+def _logged(row: Row, given: Json, column: str) -> Json:
+    grade = _text(row, given.get("right", ""))
+    if grade.casefold() not in _GRADES:
+        raise CredenceError(
+            f"{row.place}: `{column}` must say right or wrong, as true/false, yes/no or 1/0, and says "
+            f"`{grade}`. If it holds accepted answers, give --column answers={column}."
+        )
+    reply = given.get("reply", "")
+    text = json.dumps(reply, ensure_ascii=False) if isinstance(reply, dict | list) else _text(row, reply)
+    return {"reply": text, "right": _GRADES[grade.casefold()]}
 
 
 def _unpacked(value: Any) -> Any:
@@ -118,6 +141,8 @@ def _answers(row: Row, value: Any, is_list: bool) -> list[str]:
             found: Iterable[Any] = [main, *aliases]
         case {"text": list(found)} | list(found):  # SQuAD, or a plain list
             pass
+        case dict(record):
+            found = [json.dumps(record, ensure_ascii=False, default=str)]
         case str(text) if _NO_VALUE.fullmatch(text):  # in a list it was put on purpose
             raise CredenceError(f"{row.place}: the answer `{text}` stands for a missing value.")
         case str(text) if worked := _WORKED_SOLUTION.search(text):  # GSM8K

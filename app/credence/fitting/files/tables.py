@@ -29,6 +29,7 @@ class Layout:
 
     columns: Mapping[str, str] = field(default_factory=dict)  # by role
     encoding: str = "utf-8-sig"
+    labelled: bool = True  # false: questions alone will do
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _json_rows(path: Path, layout: Layout) -> list[Row]:
     ):
         whole = _parsed(text, str(path))
         # An export may wrap its rows in an object, as in {"data": [...]}.
-        if isinstance(whole, dict) and not is_header(whole, layout.columns):
+        if isinstance(whole, dict) and not is_header(whole, layout.columns, layout.labelled):
             lists = [value for value in whole.values() if isinstance(value, list)]
             whole = lists[0] if len(lists) == 1 else whole
         return _numbered(path, whole if isinstance(whole, list) else [whole])
@@ -154,7 +155,10 @@ def _delimited_rows(path: Path, layout: Layout) -> list[Row]:
             raise CredenceError(f"{path}, line {line}: a quotation mark is out of place ({error}).") from None
 
     for separator in _SEPARATORS:
-        if _header(list(islice(_filled(grid(separator, strict=False)), _MOST_TITLE_ROWS + 1)), layout):
+        top = list(islice(_filled(grid(separator, strict=False)), _MOST_TITLE_ROWS + 1))
+        if header := _header(top, layout):
+            if len(header[0]) == 1:  # a single column, in which a comma is text
+                separator = "\0"
             rows = _table(list(_filled(grid(separator, strict=True))), layout) or []
             return [Row(row.place, row.fields, decimal_comma=separator == ";") for row in rows]
     raise _no_header(path)
@@ -174,7 +178,7 @@ def _header(grid: list[tuple[str, list[Any]]], layout: Layout) -> tuple[list[str
     """The columns' names, and the index of the first row of data."""
     top = [cells for _, cells in grid[: _MOST_TITLE_ROWS + 1]]
     for index, cells in enumerate(top):
-        if is_header(cells, layout.columns):
+        if is_header(cells, layout.columns, layout.labelled):
             return list(map(str, cells)), index + 1
     # MMLU's files have no header: a question, its options, and the right one's letter.
     for index, cells in enumerate(top[:-1]):
@@ -211,5 +215,6 @@ def _table(grid: list[tuple[str, list[Any]]], layout: Layout) -> list[Row] | Non
 def _no_header(path: Path) -> CredenceError:
     return CredenceError(
         f"{path} has no header that names a question and an answer in its first {_MOST_TITLE_ROWS} rows. "
-        "Add one, or name its columns with --column question=NAME --column answers=NAME."
+        "Add one, or name its columns with --column question=NAME --column answers=NAME. "
+        "For questions alone, `fit` takes --no-labels."
     )

@@ -1,0 +1,1 @@
+"""Questions that need no file."""

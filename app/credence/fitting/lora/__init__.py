@@ -1,0 +1,1 @@
+"""Training a LoRA for reads. Importing its modules imports torch."""
