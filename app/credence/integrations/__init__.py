@@ -1,0 +1,1 @@
+"""Each module here needs the extra of its name."""
