@@ -4,7 +4,14 @@ BIN := .venv/bin
 # Conformance tests run where OpenAI's API description is at hand, and are skipped elsewhere.
 export OPENAI_SPEC ?= $(abspath $(wildcard ../shared/data/openai-openapi.yaml))
 
-.PHONY: run test test-vllm test-package test-deploy
+DATA ?= ../shared/data
+PEERS := uqlm litellm transformers polygraph
+PEER_uqlm := torch==2.13.0 uqlm==0.6.7 langchain-openai
+PEER_litellm := 'litellm[proxy]==1.113.5'
+PEER_transformers := torch==2.13.0 'transformers[serving]==5.27.1' pillow requests
+PEER_polygraph := torch==2.13.0 lm-polygraph
+
+.PHONY: run test test-vllm test-package test-deploy test-clients bench
 
 run: .venv/.installed
 	$(BIN)/credence serve $(ARGS)
@@ -13,7 +20,7 @@ test: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-vllm: .venv/.installed .venv-vllm/.installed
 	$(BIN)/pytest -m vllm
@@ -23,6 +30,25 @@ test-package: .venv/.installed
 
 test-deploy: .venv/.installed
 	$(BIN)/pytest -m deploy
+
+test-clients: .venv/.client-tests examples/node_modules
+	$(BIN)/pytest -m clients
+
+bench: .venv/.installed .venv-vllm/.installed $(PEERS:%=.venv-peers/%/.installed)
+	PATH="$(abspath $(BIN)):$$PATH" benchmarks/speed.sh $(DATA) $(PARTS)
+
+.venv/.client-tests: .venv/.installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[client-tests]'
+	touch $@
+
+examples/node_modules: examples/package.json
+	npm install --prefix examples --no-package-lock --no-audit --no-fund
+	touch $@
+
+.venv-peers/%/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile $(PEER_$*)
+	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -11,8 +11,8 @@ import numpy as np
 from harness import examiner
 
 from credence.evaluation.trials import TrialPlan, unseen
-from credence.fitting.arithmetic import arithmetic_questions
 from credence.fitting.files.loading import load_questions
+from credence.fitting.generated.arithmetic import arithmetic_questions
 from credence.fitting.grading import is_right
 from credence.fitting.questions import sample_questions
 from credence.fitting.workers import map_with_progress

@@ -20,6 +20,7 @@ from credence.engines.selection import open_embedded
 from credence.engines.vllm import VllmEngine
 from credence.fitting.asks import plan_asks
 from credence.fitting.examples import Table
+from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc, bootstrap_interval
 from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.readout import fit_readout
@@ -33,12 +34,12 @@ ANSWERS = 2000
 
 async def main(recipe_path, data_dir, run_file, url):
     recipe = load_recipe(Path(recipe_path))
-    recipe.sources = [source for source in recipe.sources if not source.prefixes]
-    recipe.votes.questions = 0
+    recipe.sources = [s for s in recipe.sources if not s.prefixes and s.data != "generated:extraction"]
+    recipe.votes.questions = recipe.out_of_scope.requests = 0
     asks = sorted(plan_asks(recipe, Path(data_dir)), key=lambda ask: ask.question.group[::-1])
     cut = int(np.searchsorted(np.cumsum([1 + ask.source.samples for ask in asks]), ANSWERS)) + 1
     seen = {ask.question.group for ask in asks[:cut]}
-    embedding = load_output_embedding(recipe.model).rows
+    embedding = load_output_embedding(recipe.model)
     with closing(RunStore(Path(run_file))) as store, open_embedded(recipe.model) as embedded:
         async with HttpClient(url) as client:
             vllm = VllmEngine(client)
@@ -46,13 +47,13 @@ async def main(recipe_path, data_dir, run_file, url):
             local, http = LocalStates(embedded, embedding), RecoveredStates(vllm, recipe.model, embedding)
 
             async def examples(chosen, states):
-                return Table.of(
-                    "answer", await Collector(vllm, model, states, store).collect(chosen, 8)
-                ).examples
+                rollouts = await Collector(vllm, model, states, store).collect(chosen, 8)
+                grades = {r: is_right(r.ask.question, r.answer.text) for r in rollouts}
+                return Table.of("answer", rollouts, grades).examples
 
             exact, recovered = await examples(asks[:cut], local), await examples(asks[:cut], http)
             test = await examples([ask for ask in asks if ask.question.group not in seen], local)
-    rounded = torch.tensor(exact.states @ embedding[http.candidates].T).bfloat16().float().numpy()
+    rounded = torch.tensor(embedding.logits(exact.states, http.candidates)).bfloat16().float().numpy()
 
     def test_logits(train, states):
         readout, _ = fit_readout(train, embedding, states.candidates)

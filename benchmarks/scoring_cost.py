@@ -12,8 +12,8 @@ from statistics import median
 from harness import SERVE, drive, greedy_requests, server
 
 from credence.engines.http_client import HttpClient
+from credence.fitting.generated.word_problems import word_problems
 from credence.fitting.prompts import chat
-from credence.fitting.word_problems import word_problems
 
 CLIENTS = 32
 ROUNDS = 3

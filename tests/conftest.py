@@ -1,3 +1,4 @@
+import os
 import shlex
 from contextlib import closing
 
@@ -13,6 +14,9 @@ from credence.fitting.run_store import RunStore
 from credence.sampling.embedder import Embedder
 from fake_vllm import running_fake
 from support import MODEL, ROOT, serve
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has a core, and torch is imported later
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -103,7 +103,9 @@ class FakeVllm:
             branch_alpha=0.5,
         )
         canaries = await record_canaries(self.engine, NAME, SCRIPTED_ROWS)
-        scope = Scope(max_temperature=1, max_prompt_tokens=10**6, max_answer_tokens=10**6)
+        scope = Scope(
+            max_temperature=1, max_prompt_tokens=10**6, max_answer_tokens=10**6, max_supplied_tokens=100
+        )
         own = {"readouts": readouts, "segments": segments, "canaries": canaries, "scope": scope}
         return (await self.adapter()).model_copy(update=own | parts)
 
@@ -122,6 +124,12 @@ class FakeVllm:
         body = await request.json()
         if body.get("return_token_ids"):
             return await self.go_on(request, body)
+        if "prompt_logprobs" in body:
+            steps = [
+                {token: {"logprob": self.token_logprob, "decoded_token": chr(token)}}
+                for token in body["prompt"]
+            ]
+            return web.json_response({"choices": [{"prompt_logprobs": [None, *steps[1:]]}]})
         if body.get("stream"):
             return web.Response(body=b'data: {"choices": []}\n\ndata: [DONE]\n\n')
         if "logprob_token_ids" in body:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
@@ -15,14 +16,20 @@ from yarl import URL
 
 from credence.api.gateway import Gateway
 from credence.api.server import listen, serving
+from credence.cli import app
 from credence.engines.fleet import fleet_of
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
+from credence.fitting.recipe import Recipe
 from credence.settings import ServerSettings
 
 ROOT = Path(__file__).parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CREDENCE = str(Path(sys.executable).with_name("credence"))
+
+
+def recipe_of(sources, **parts):
+    return Recipe(sources=sources, out_of_scope={"requests": 0}, **parts)
 
 
 def user(text):
@@ -123,3 +130,14 @@ async def serve_command(*command, **options):
             if process.returncode is None:
                 process.terminate()
             await process.wait()
+
+
+async def command(*arguments):
+    """Run a command on this event loop, which spares its imports. A failure is raised as it is."""
+    started = []
+    with patch(
+        f"credence.cli.{'fit' if arguments[0] == 'fit' else 'evaluate'}.run",
+        lambda work, _: started.append(work),
+    ):
+        app(list(map(str, arguments)), standalone_mode=False)
+    await started[0]

@@ -7,7 +7,7 @@ import numpy as np
 import openai
 import pytest
 
-from credence.fitting.arithmetic import arithmetic_questions
+from credence.fitting.generated.arithmetic import arithmetic_questions
 from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import load_output_embedding

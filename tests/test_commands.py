@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from credence.fitting.arithmetic import arithmetic_questions
-from credence.fitting.word_problems import word_problems
+from credence.fitting.generated.arithmetic import arithmetic_questions
+from credence.fitting.generated.word_problems import word_problems
 from support import CREDENCE, MODEL, run, serve
 
 
@@ -33,7 +33,7 @@ async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
         recipe = '[[sources]]\ndata = "train.jsonl"\nsamples = 0\nmax_tokens = 16\nprefixes = false\n'
         (tmp_path / "recipe.toml").write_text(recipe)
         questions = ["--recipe", "recipe.toml"]
-    fit = ["fit", *common, *questions, "--out", "adapter"]
+    fit = ["fit", *common, *questions, "--out-of-scope", 0, "--out", "adapter"]
     status, card, errors = await run(CREDENCE, *fit, cwd=tmp_path)
     assert status == 0, errors
     assert "| train.jsonl | 260 | 260 |" in card

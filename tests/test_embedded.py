@@ -162,7 +162,11 @@ def test_a_character_that_spans_tokens_arrives_whole():
     ("change", "param"),
     [
         ({"tools": [{"type": "function"}]}, "tools"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"response_format": {"type": "regex"}}, "response_format"),
+        (
+            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": 7}}}},
+            "response_format",
+        ),
         ({"messages": user([{"type": "image_url"}])}, "messages.0.content"),
         ({"logit_bias": {"99999999": 1}}, "logit_bias"),
         ({"chat_template_kwargs": {"chat_template": "x"}}, "chat_template_kwargs"),

@@ -16,9 +16,10 @@ from credence.fitting.asks import plan_asks
 from credence.fitting.files.loading import load_questions
 from credence.fitting.files.tables import Layout
 from credence.fitting.questions import Question
-from credence.fitting.recipe import Recipe, Source, load_recipe
+from credence.fitting.recipe import Source, load_recipe
+from credence.fitting.sources import load_source
 from credence.shipped import RECIPES
-from support import user
+from support import recipe_of, user
 
 ROW = {"question": "Où?", "answers": ["Paris"]}
 CLEAN = [
@@ -140,7 +141,7 @@ def test_options_in_any_layout(tmp_path, name, content):
 def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
     chat = [{"role": "system", "content": "Ours."}, *user("Sum?")]
     load(tmp_path, "q.jsonl", [{"messages": chat, "answer": "3 + 4 = 7\n#### 1,007"}])
-    [ask] = plan_asks(Recipe(sources=[Source(data="q.jsonl")]), tmp_path)
+    [ask] = plan_asks(recipe_of([Source(data="q.jsonl")]), tmp_path)
     assert (ask.messages, ask.question.answers, ask.question.task) == (chat, ["1,007"], "math")
 
 
@@ -162,7 +163,10 @@ def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
         ("q.csv", "question;answer\nSum?;7\nSum?;1,234\n", "line 3: .*`1,234` is not plainly one"),
         ("q.csv", "question,answer,reference\nWhy?,a,b\n", "both `answer` and `reference`"),
         ("q.csv", "question,answer,Answer\nWhy?,a,b\n", "two columns are named"),
-        ("q.csv", "question,answer,is_correct\nWhy?,a,0\n", "a model's replies"),
+        ("q.csv", "question,answer,is_correct\nWhy?,a,0\nHow?,b,maybe\n", "line 3: .*right or wrong"),
+        ("q.csv", "question,answer,is_correct\nWhy?,a,\n", "line 2: .*right or wrong"),
+        ("q.csv", "question,correct\nWhy?,Because\n", "answers=correct"),
+        ("q.csv", "question\nWhy?\n", "--no-labels"),
         ("q.csv", "question,answer\n" + "Sum?,7\n" * 9 + "Sum?,about 4\n", "line 11: .*`about 4`"),
         ("q.csv", "question,answer\nWhy?,#DIV/0!\n", "a missing value"),
         ("q.csv", "question,answer\nSum?,7\nTotal,7\n", "line 3 looks like a row of totals"),
@@ -205,9 +209,9 @@ def test_the_default_recipe_loads_from_local_data_sets_of_the_hubs_layouts(tmp_p
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     recipe, expected = load_recipe(RECIPES / "default.toml"), {}
     for source in recipe.sources:
-        if source.data.startswith("hf://"):
+        if source.data.startswith("hf://") and source.data not in expected:
             name, _, config = source.data.removeprefix("hf://").partition("?config=")
-            row, expected[source.name] = ON_THE_HUB[name.split("/")[1]]
+            row, expected[source.data] = ON_THE_HUB[name.split("/")[1]]
             (tmp_path / name).mkdir(parents=True)
             pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / name / "train.parquet")
             configs = [
@@ -217,6 +221,6 @@ def test_the_default_recipe_loads_from_local_data_sets_of_the_hubs_layouts(tmp_p
                 }
             ]
             (tmp_path / name / "README.md").write_text(f"---\nconfigs: {json.dumps(configs)}\n---\n")
-    asked = {ask.source.name: ask.question for ask in plan_asks(recipe, tmp_path / "elsewhere")}
+    asked = {source.data: load_source(source, tmp_path / "elsewhere")[0] for source in recipe.sources}
     assert len(expected) == len(ON_THE_HUB)
     assert {name: asked[name] for name in expected} == expected

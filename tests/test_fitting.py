@@ -13,13 +13,13 @@ from scipy.special import expit
 from credence.errors import CredenceError, EngineError
 from credence.fitting.asks import plan_asks
 from credence.fitting.examples import Examples
-from credence.fitting.facts import fact_questions
+from credence.fitting.generated.facts import fact_questions
 from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc
-from credence.fitting.output_embedding import load_output_embedding
+from credence.fitting.output_embedding import OutputEmbedding, load_output_embedding
 from credence.fitting.probe import binned_targets
 from credence.fitting.readout import fit_calibrator, fit_readout
-from credence.fitting.recipe import Recipe, Source, load_recipe
+from credence.fitting.recipe import Source, load_recipe
 from credence.fitting.rollouts import Collector, require_same_model
 from credence.fitting.rows import choose_rows
 from credence.fitting.run_store import RunStore
@@ -27,7 +27,7 @@ from credence.fitting.splits import split_groups
 from credence.fitting.states import LocalStates, RecoveredStates, check_states
 from credence.scoring.matching import shipped_adapters
 from credence.shipped import RECIPES
-from support import MODEL, user
+from support import MODEL, recipe_of, user
 
 ROW = {"question": "Où?", "answers": ["Paris"]}
 
@@ -49,7 +49,7 @@ def test_each_shipped_adapter_was_made_by_its_recipe():
         recipe = load_recipe(RECIPES / f"{adapter.name}.toml")
         assert recipe.model == adapter.base_model
         asked = Counter()
-        for source in recipe.sources:
+        for source in recipe.all_sources:
             asked[source.name] += source.questions
         assert asked == {summary.source: summary.questions for summary in adapter.data}
         assert adapter.fitting["continuation_tokens"] <= recipe.continuations.token_budget
@@ -75,14 +75,14 @@ def test_rows_that_make_up_the_probe_are_the_ones_chosen():
 
 def test_a_readout_recovers_known_probabilities_that_differ_by_source_through_noisy_logits():
     rng = np.random.default_rng(0)
-    embedding = rng.normal(size=(2000, 160)).astype(np.float32) / 4
+    embedding = OutputEmbedding(rng.normal(size=(2000, 160)).astype(np.float32) / 4)
     sides = rng.choice([-1, 1], size=9000)
     units = rng.normal(size=(9000, 160))
     states = (units + 1 + sides[:, None] * rng.normal(size=160)).astype(np.float32)
     numbers = rng.normal(size=(9000, 34)).astype(np.float32)
     # The first statistic counts for one source and against the other, which no linear model can follow.
     truth = expit(units @ rng.normal(size=160) / 8 + sides * numbers[:, 0] - 1)
-    examples = Examples(states, numbers, rng.random(9000) < truth, np.arange(9000), sides.astype(str))
+    examples = Examples(states, numbers, 1.0 * (rng.random(9000) < truth), np.arange(9000), sides.astype(str))
     train, calibration, test = (examples.select(part) for part in np.split(np.arange(9000), [6000, 7500]))
     readout, _ = fit_readout(train, embedding, np.arange(2000))
     calibrator = fit_calibrator(
@@ -118,13 +118,13 @@ def test_an_untied_embedding_is_read_from_its_own_shard_alone(tmp_path):
 
 
 async def test_reads_alone_recover_the_state_and_expose_another_embedding(embedded):
-    embedding = load_output_embedding(MODEL).rows
+    embedding = load_output_embedding(MODEL)
     token_ids = await embedded.tokenize(MODEL, user("Why?"))
     exact = await LocalStates(embedded, embedding).state(token_ids)
     recovered = RecoveredStates(embedded, MODEL, embedding)
     assert np.linalg.norm(await recovered.state(token_ids) - exact) < 0.1 * np.linalg.norm(exact)
     await check_states(recovered, embedded, MODEL, embedding)
-    other = embedding[::-1]
+    other = OutputEmbedding(embedding.rows[::-1])
     with pytest.raises(CredenceError, match="--weights"):
         await check_states(RecoveredStates(embedded, MODEL, other), embedded, MODEL, other)
 
@@ -149,7 +149,7 @@ async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_
     async def collect(sources, states):
         [model] = await fake.engine.models()
         return await Collector(fake.engine, model, states, store).collect(
-            plan_asks(Recipe(sources=sources), tmp_path), 1
+            plan_asks(recipe_of(sources), tmp_path), 1
         )
 
     with pytest.raises(EngineError):
@@ -163,7 +163,7 @@ async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_
 
 async def test_a_question_too_long_for_the_context_is_left_out(tmp_path, embedded, store, caplog):
     write_rows(tmp_path / "q.jsonl", [ROW, ROW | {"context": "word " * 9000}])
-    asks = plan_asks(Recipe(sources=[Source(data="q.jsonl", samples=0, max_tokens=2)]), tmp_path)
+    asks = plan_asks(recipe_of([Source(data="q.jsonl", samples=0, max_tokens=2)]), tmp_path)
     [model] = await embedded.models()
     [rollout] = await Collector(embedded, model, FailingStates(2), store).collect(asks, 2)
     assert rollout.ask.question.context is None

@@ -11,15 +11,16 @@ from credence.evaluation.step_summary import savings, summarise_steps
 from credence.evaluation.step_trials import ASKED, STREAMED, StepTrial
 from credence.fitting.asks import Ask, plan_asks
 from credence.fitting.examples import Table
+from credence.fitting.generated.word_problems import _shapes, word_problems
 from credence.fitting.metrics import ece
 from credence.fitting.polls import Poll
-from credence.fitting.recipe import Continuations, Recipe, Source, Votes
+from credence.fitting.recipe import Continuations, Source, Votes
 from credence.fitting.rollouts import Collector
 from credence.fitting.tree import grow_trees
 from credence.fitting.votes import fit_votes
-from credence.fitting.word_problems import _shapes, word_problems
 from credence.sampling.rules import replay, while_hopeful
 from credence.scoring.adapter import Ballot, Record
+from support import recipe_of
 
 
 def test_each_shape_of_word_problem_has_the_answer_that_its_name_says():
@@ -51,9 +52,7 @@ async def grow(fake, store, tmp_path, embedder):
     source = Source(data="generated:word-problems", questions=12, samples=1, max_tokens=40)
     [model] = await fake.engine.models()
     collector = Collector(fake.engine, model, CountedStates(), store)
-    rollouts = await collector.collect(
-        plan_asks(Recipe(sources=[source], votes=Votes(questions=0)), tmp_path), 4
-    )
+    rollouts = await collector.collect(plan_asks(recipe_of([source], votes=Votes(questions=0)), tmp_path), 4)
     return lambda budget: grow_trees(
         rollouts, collector, embedder, Continuations(token_budget=budget, samples=2)
     )

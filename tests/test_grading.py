@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credence.fitting.arithmetic import arithmetic_questions
+from credence.fitting.generated.arithmetic import arithmetic_questions
 from credence.fitting.grading import is_right
 from credence.fitting.questions import Question
 from credence.sampling.extraction import final_number

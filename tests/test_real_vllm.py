@@ -38,7 +38,7 @@ async def test_both_engines_give_the_same_text_and_score(vllm, embedded, questio
 
 
 async def test_states_recovered_over_http_match_exact_ones(vllm, embedded):
-    states = RecoveredStates(vllm, MODEL, load_output_embedding(MODEL).rows)
+    states = RecoveredStates(vllm, MODEL, load_output_embedding(MODEL))
     token_ids = await vllm.tokenize(MODEL, BASE["messages"])
     recovered, exact = await states.state(token_ids), await embedded.hidden_state(token_ids)
     assert np.linalg.norm(recovered - exact) < 0.1 * np.linalg.norm(exact)
@@ -48,12 +48,25 @@ async def test_a_json_schema_passes_through(vllm):
     schema = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
     choice = await first_choice(vllm, BASE | {"response_format": schema})
     assert json.loads(choice["message"]["content"])["city"] in ("Paris", "Rome")
-    assert choice["confidence"]["reason"] == "out_of_scope"
+    assert choice["confidence"]["score"] is not None
+
+
+async def test_both_engines_score_a_supplied_answer_alike(vllm, embedded):
+    request, scores = (
+        {"messages": [*BASE["messages"], {"role": "assistant", "content": "It is Lyon 🙂."}]},
+        [],
+    )
+    for engine in (vllm, embedded):
+        async with serve(engine) as server, HttpClient(server.url) as client:
+            scores.append((await client.call("confidence/score", request))["confidence"]["score"])
+    assert scores[0] == pytest.approx(scores[1], abs=0.005)
 
 
 async def test_a_tool_call_passes_through(vllm):
     tool = {"type": "function", "function": {"name": "look_up", "strict": True, "parameters": CITY}}
-    choice = await first_choice(vllm, BASE | {"tools": [tool], "tool_choice": tool, "max_tokens": 80})
+    request = BASE | {"tools": [tool], "tool_choice": tool, "max_tokens": 80, "confidence": {"fields": True}}
+    choice = await first_choice(vllm, request)
+    assert 0 < choice["confidence"]["fields"]["/0/city"] < 1
     [call] = choice["message"]["tool_calls"]
     assert call["function"]["name"] == "look_up"
     assert json.loads(call["function"]["arguments"])["city"] in ("Paris", "Rome")

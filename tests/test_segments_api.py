@@ -183,10 +183,6 @@ async def test_a_bare_question_is_read_and_nothing_is_generated(api, fake):
     reply = await api.call("confidence/score", ASK)
     assert (reply["confidence"]["score"], reply["confidence"]["calibrated"]) == (0.7, True)
     assert (reply["usage"]["completion_tokens"], fake.chats) == (0, [])
-    with pytest.raises(RequestError, match="end with a question"):
-        await api.call(
-            "confidence/score", {"messages": [*user("Where?"), {"role": "assistant", "content": "Here"}]}
-        )
     with pytest.raises(RequestError, match="maximum context length"):
         await api.call("confidence/score", {"messages": user("x" * 3000)})
 

@@ -1,1 +1,1 @@
-"""What each command does. `cli` imports one only to run it, which keeps `--help` quick."""
+"""What each command does. `cli` imports one only to run it."""

@@ -3,28 +3,31 @@
 import logging
 import os
 import re
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from credence.engines.base import Engine, LocalModel
-from credence.engines.selection import open_embedded, open_engine
+from credence.engines.base import ServedModel
+from credence.engines.selection import open_engine
 from credence.errors import CredenceError
-from credence.fitting.asks import plan_asks
-from credence.fitting.assembly import Harvest, assemble_adapter, require_enough_questions
+from credence.fitting.adaptation import adapt
+from credence.fitting.asks import Ask, plan_asks
+from credence.fitting.assembly import FEWEST_FITTED_QUESTIONS, assemble_adapter, require_enough_questions
 from credence.fitting.card import model_card
+from credence.fitting.collection import Harvester, open_states
+from credence.fitting.consistency import FEWEST_SAMPLES
+from credence.fitting.judge import open_grader
+from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.recipe import Recipe
-from credence.fitting.rollouts import Collector, require_same_model
 from credence.fitting.run_store import RunStore
-from credence.fitting.states import LocalStates, RecoveredStates, StateSource, check_states
-from credence.fitting.tree import grow_trees
+from credence.fitting.template import RequestTemplate
 from credence.sampling.embedder import Embedder
-from credence.scoring.adapter import FILE_NAME, Adapter, save_adapter
-from credence.scoring.matching import served_models, shipped_adapters
-from credence.settings import EngineSettings, StateMethod
-from credence.shipped import DEFAULT_MODEL
+from credence.scoring.adapter import FILE_NAME, Adapter, load_adapter, save_adapter
+from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
+from credence.scoring.scope import wants_json
+from credence.settings import EngineSettings, JudgeSettings, LoraTask, StateMethod
+from credence.shipped import ADAPTERS, DEFAULT_MODEL
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +36,11 @@ logger = logging.getLogger(__name__)
 class FitPlan:
     recipe: Recipe
     data_dir: Path
+    template: RequestTemplate | None
+    judge: JudgeSettings | None
+    start_from: Path | None
+    lora_tasks: Sequence[LoraTask]
+    lora_epochs: int
     states: StateMethod | None
     weights: str | None
     embedding_model: str
@@ -43,38 +51,85 @@ class FitPlan:
 
 
 async def fit(settings: EngineSettings, plan: FitPlan) -> None:
-    recipe = plan.recipe
-    settings = replace(settings, model=settings.model or recipe.model)
+    recipe, base = plan.recipe, _base_adapter(plan.start_from)
+    settings = replace(
+        settings,
+        model=settings.model or recipe.model or (base.base_model if base and not settings.urls else None),
+    )
     if plan.if_missing and _has_adapter(plan.out, settings):
         logger.info("%s holds an adapter, so none is fitted", plan.out)
         return
-    asks = plan_asks(recipe, plan.data_dir)
-    require_enough_questions(asks)
+    asks = plan_asks(recipe, plan.data_dir, plan.template)
+    _check_plan(plan, asks, base)
     _prepare_folder(plan.out)
-
-    from credence.fitting.output_embedding import load_output_embedding  # slow, so after the checks
-
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(open_engine(settings))
         model = (await served_models(engine, settings.model))[0]
-        await engine.check(model)
-        weights = plan.weights or model.root
+        await (verified_scorers(engine, model.name, [base]) if base else engine.check(model))
+        if model.parent and (plan.lora_tasks or plan.states == "local"):
+            raise CredenceError(
+                f"{model.name} is a LoRA itself, so it takes neither --lora nor --states local."
+            )
+        weights, slug = plan.weights or model.parent or model.root, _slug(model)
         embedding = load_output_embedding(weights)
-        states = _state_source(plan.states, engine, model.name, weights, embedding.rows, stack)
-        await check_states(states, engine, model.name, embedding.rows)
-        slug = re.sub(r"[^\w.]+", "-", Path(model.name).name).lower()
+        needed = [row for readout in base.readouts.values() for row in readout.rows] if base else []
+        states = stack.enter_context(open_states(plan.states, engine, model.name, weights, embedding, needed))
         run_file = plan.run_file or Path("runs") / f"{slug}.sqlite"
-        store = stack.enter_context(closing(RunStore(run_file)))
-        await require_same_model(engine, model.name, store)
+        grader = await stack.enter_async_context(
+            open_grader(plan.judge, stack.enter_context(closing(RunStore(run_file))))
+        )
         logger.info("Answers are kept in %s, so this command can resume", run_file)
-        collector, embedder = Collector(engine, model, states, store), Embedder(plan.embedding_model)
-        rollouts = await collector.collect(asks, plan.concurrency)
-        trees = await grow_trees(rollouts, collector, embedder, recipe.continuations)
-        harvest = Harvest(model.name, rollouts, trees, collector.surprisal_threshold)
+        embedder = Embedder(plan.embedding_model)
+        harvester = Harvester(engine, model, embedding, states, grader, embedder, plan.concurrency)
+        harvest = await harvester.harvest(asks, recipe.continuations)
         name = recipe.name if recipe.name and recipe.model in (model.name, model.root) else slug
-        adapter = await assemble_adapter(name, engine, embedding, states, embedder, harvest)
+        trainer = None
+        if plan.lora_tasks:
+            from credence.fitting.lora.training import Trainer  # PEFT takes seconds to import
+            from credence.fitting.lora.tuner import Tuner
+
+            trainer = Trainer(Tuner(weights), harvest, embedder, plan.lora_tasks, plan.lora_epochs, plan.out)
+        adapter = await (
+            adapt(name, base, harvest) if base else assemble_adapter(name, harvest, embedder, trainer)
+        )
     print(_write(adapter, plan.out))
     logger.info("Serve it with: credence serve --model %s --adapter %s", model.name, plan.out)
+
+
+def _check_plan(plan: FitPlan, asks: list[Ask], base: Adapter | None) -> None:
+    unlabelled = not plan.judge and not all(ask.source.labelled for ask in asks)
+    answered = [ask for ask in asks if ask.source.use == "answers"]
+    if base and (unlabelled or plan.lora_tasks or base.lora):
+        raise CredenceError("--from needs labels, and goes with no LoRA.")
+    if base and not answered and "supplied" not in base.readouts:
+        raise CredenceError(f"{base.id} was not fitted on supplied answers, so it cannot be adapted to some.")
+    if base:
+        require_enough_questions(asks, FEWEST_FITTED_QUESTIONS, "answers" if answered else "supplied")
+    else:
+        require_enough_questions(asks)
+    if any(ask.question.reply is not None and wants_json(ask.settings) for ask in answered):
+        raise CredenceError(
+            "Logged replies cannot be fitted under a schema or tools, since their logprobs would differ from "
+            "served ones. Give the questions with their right answers."
+        )
+    needs_agreement = unlabelled or {"stated", "pairwise"} & set(plan.lora_tasks)
+    if needs_agreement and not all(
+        ask.is_sampled and ask.source.samples >= FEWEST_SAMPLES for ask in answered
+    ):
+        raise CredenceError(
+            f"--no-labels and the tasks `stated` and `pairwise` learn from agreement, which needs "
+            f"{FEWEST_SAMPLES} samples or more of each question, and no logged replies."
+        )
+
+
+def _base_adapter(given: Path | None) -> Adapter | None:
+    if given is None:
+        return None
+    return load_adapter(ADAPTERS / given if not given.exists() and (ADAPTERS / given).exists() else given)
+
+
+def _slug(model: ServedModel) -> str:
+    return re.sub(r"[^\w.]+", "-", Path(model.name).name).lower()
 
 
 def _has_adapter(out: Path, settings: EngineSettings) -> bool:
@@ -94,21 +149,6 @@ def _write(adapter: Adapter, out: Path) -> str:
     card = model_card(adapter)
     (out / "README.md").write_text(card, encoding="utf-8")
     return card
-
-
-def _state_source(
-    method: StateMethod | None,
-    engine: Engine,
-    model: str,
-    weights: str,
-    embedding: np.ndarray,
-    stack: AsyncExitStack,
-) -> StateSource:
-    if isinstance(engine, LocalModel) and method != "http":
-        return LocalStates(engine, embedding)
-    if method == "local":
-        return LocalStates(stack.enter_context(open_embedded(weights)), embedding)
-    return RecoveredStates(engine, model, embedding)
 
 
 def _prepare_folder(out: Path) -> None:

@@ -10,9 +10,9 @@ from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.evaluation.trials import Examiner, TrialPlan
 from credence.fitting.figures import figures, rounded, shown
-from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc
 from credence.fitting.questions import Question
+from credence.fitting.workers import map_with_progress
 
 # A domain in which nearly every answer is wrong is easy to tell from the others, and inflates AUROC.
 _LEAST_ACCURACY = 0.1
@@ -40,8 +40,23 @@ async def sca_trial(
         "semantic entropy": float(np.exp(-given["semantic_entropy"])),
         "perplexity": 1 / given["perplexity"],
     }
-    right = is_right(question, reply["clusters"][0]["answer"])
+    right = await examiner.grader.grade(question, reply["clusters"][0]["answer"])
     return ScaTrial(question, right, reply["confidence"]["score"], reply["mass"], baselines)
+
+
+async def measure_sca(
+    examiner: Examiner, plan: TrialPlan, questions: list[Question], label: str
+) -> list[Json]:
+    async def at(temperature: float) -> Json:
+        trials = await map_with_progress(
+            lambda question: sca_trial(examiner, plan, question, temperature),
+            questions,
+            plan.concurrency,
+            label,
+        )
+        return {"data": label, "temperatures": [temperature], "sca": summarise_sca([t for t in trials if t])}
+
+    return [await at(temperature) for temperature in plan.temperatures]
 
 
 def summarise_sca(trials: list[ScaTrial]) -> dict[str, Json]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from credence.concurrency import together
-from credence.engines.base import Engine, Json
+from credence.engines.base import Json
+from credence.evaluation.rivals import ask_the_model
 from credence.evaluation.trials import Examiner, TrialPlan
 from credence.fitting.baselines import logprob_baselines
-from credence.fitting.grading import is_right
 from credence.fitting.questions import Question
 from credence.scoring.positions import positions_in
 from credence.scoring.transcript import Answer, Position, answers_in
@@ -52,11 +52,11 @@ async def step_trial(
     signals |= {f"running {name}": values for name, values in running.items()}
     if plan.ask_the_model:
         texts = (answer.text[: position.end] for position in positions)
-        signals[ASKED] = np.array(
-            await together(_asked(examiner, request["messages"], text) for text in texts)
-        )
+        asked = await together(ask_the_model(examiner, request, text, _CHECK) for text in texts)
+        signals[ASKED] = np.array([reply["yes"] for reply in asked])
     tokens = [position.tokens for position in positions]
-    return StepTrial(question.group, temperature, is_right(question, answer.text), tokens, signals, spent)
+    right = await examiner.grader.grade(question, answer.said)
+    return StepTrial(question.group, temperature, right, tokens, signals, spent)
 
 
 def step_ends(answer: Answer, strategy: Strategy, surprisal_threshold: float) -> list[Position]:
@@ -66,22 +66,3 @@ def step_ends(answer: Answer, strategy: Strategy, surprisal_threshold: float) ->
 
 def _scores(reply: Json, name: str) -> np.ndarray:
     return np.array([segment[name] for segment in reply["choices"][0]["confidence"]["segments"]], dtype=float)
-
-
-async def _asked(examiner: Examiner, messages: list[Json], text: str) -> float:
-    origin = ["asked", examiner.engine_name, examiner.scorer.model.root, messages, text, _CHECK]
-    stored = examiner.store.get_json(origin)
-    if stored is None:
-        stored = {
-            "yes": await ask_the_model(examiner.scorer.engine, examiner.scorer.model.name, messages, text)
-        }
-        examiner.store.put_json(origin, stored)
-    return float(stored["yes"])
-
-
-async def ask_the_model(engine: Engine, model: str, messages: list[Json], text: str) -> float:
-    """P(True) for a text so far: the probability of Yes against No in a turn of its own."""
-    turns = [{"role": "assistant", "content": text.rstrip()}, {"role": "user", "content": _CHECK}]
-    token_ids, yes, no = await together(engine.tokenize(model, t) for t in ([*messages, *turns], "Yes", "No"))
-    for_yes, for_no = await engine.read(model, token_ids, [yes[0], no[0]])
-    return float(1 / (1 + np.exp(for_no - for_yes)))

@@ -6,26 +6,64 @@ from rich.text import Text
 
 from credence.engines.base import Json
 from credence.errors import CredenceError
+from credence.evaluation.rivals import Signal
 from credence.evaluation.trials import Trial
 from credence.fitting.baselines import logprob_baselines
-from credence.fitting.figures import figures, measure, shown
+from credence.fitting.figures import figures, measure, rounded, shown
 
 
-def summarise(trials: list[Trial]) -> Json:
-    scored = [trial for trial in trials if trial.score is not None and trial.text_logprobs]
-    if not scored:
-        raise CredenceError("No answer got a score, so there is nothing to measure. Check the engine's log.")
+def logprob_signals(trials: list[Trial]) -> dict[str, np.ndarray]:
     # Engines report the end-of-turn token's logprob too. Either reading may make the better baseline.
-    with_end = logprob_baselines([trial.logprobs for trial in scored])
-    baselines = logprob_baselines([trial.text_logprobs for trial in scored])
-    baselines |= {f"{name} + end": values for name, values in with_end.items()}
-    labels, groups = np.array([trial.right for trial in scored]), np.array([trial.group for trial in scored])
-    forecasts = np.array([trial.question_score for trial in scored], dtype=float)
-    return figures(labels, np.array([trial.score for trial in scored]), baselines, groups) | {
-        "question": None if np.isnan(forecasts).any() else measure(labels, forecasts, groups),
-        "unscored": len(trials) - len(scored),
-        "uncalibrated": sum(not trial.calibrated for trial in scored),
+    with_end = logprob_baselines(
+        [[*t.answer.logprobs, *[t.answer.end_logprob] * (not t.answer.truncated)] for t in trials]
+    )
+    plain = logprob_baselines([trial.answer.logprobs for trial in trials])
+    return plain | {f"{name} + end": values for name, values in with_end.items()}
+
+
+def rival_columns(rivals: list[dict[str, Signal]]) -> dict[str, list[Signal]]:
+    """The signals that every answer has."""
+    names = [name for name in (rivals[0] if rivals else ()) if all(name in signals for signals in rivals)]
+    return {name: [signals[name] for signals in rivals] for name in names}
+
+
+def summarise(trials: list[Trial], asked: int, rivals: list[dict[str, Signal]]) -> Json:
+    if not trials:
+        raise CredenceError("No answer got a score, so there is nothing to measure. Check the engine's log.")
+    labels, groups = np.array([t.right for t in trials]), np.array([t.question.group for t in trials])
+    forecasts = np.array([trial.question_score for trial in trials], dtype=float)
+    costly = {
+        name: measure(labels, np.array([signal.value for signal in column]), groups)
+        | {
+            cost: rounded(float(np.mean([getattr(s, cost) for s in column])))
+            for cost in ("read_tokens", "generated_tokens")
+        }
+        for name, column in rival_columns(rivals).items()
     }
+    made_up = [t.score for t in trials if t.question.labelled and not t.question.answers and not t.right]
+    return figures(labels, np.array([trial.score for trial in trials]), logprob_signals(trials), groups) | {
+        "question": None if np.isnan(forecasts).any() else measure(labels, forecasts, groups),
+        "fields": _of_fields(trials),
+        "costly_baselines": costly,
+        "made_up": {"answers": len(made_up), "mean_score": rounded(float(np.mean(made_up)))}
+        if made_up
+        else None,
+        "unscored": asked - len(trials),
+        "uncalibrated": sum(not trial.confidence["calibrated"] for trial in trials),
+        "out_of_scope": sum(trial.confidence["reason"] == "out_of_scope" for trial in trials),
+    }
+
+
+def _of_fields(trials: list[Trial]) -> Json | None:
+    rows = [(*graded, trial.question.group) for trial in trials for graded in trial.fields]
+    if not rows:
+        return None
+    labels, scores, groups = map(np.array, zip(*rows, strict=True))
+    return {"count": len(rows), "accuracy": rounded(labels.mean())} | measure(labels, scores, groups)
+
+
+def title_of(result: Json) -> str:
+    return f"{result['data']} at temperature {' and '.join(f'{t:g}' for t in result['temperatures'])}"
 
 
 def result_table(title: str, result: Json) -> Table:
@@ -36,14 +74,32 @@ def result_table(title: str, result: Json) -> Table:
         "Brier",
         "Skill",
         title=Text(f"{title}: {result['answers']} answers, accuracy {shown(result['accuracy'])}"),
-        caption=f"AUROC gain over the best baseline: {shown(result['gain'], result['gain_interval'])}\n"
-        f"{result['uncalibrated']} marked uncalibrated (counted), {result['unscored']} unscored (left out)",
+        caption="\n".join(remarks(result)),
     )
-    forecast = {"before answering": result["question"]} if result["question"] else {}
-    for name, row in {"Credence": result, **forecast, **result["baselines"]}.items():
+    for name, row in signal_rows(result).items():
         table.add_row(
             name,
             shown(row["auroc"], row["auroc_interval"]),
             *(shown(row[k]) for k in ("ece", "brier", "brier_skill")),
         )
     return table
+
+
+def signal_rows(result: Json) -> dict[str, Json]:
+    own = {"Credence": result, "before answering": result["question"], "its JSON fields": result["fields"]}
+    rows = own | result["baselines"] | result["costly_baselines"]
+    return {name: row for name, row in rows.items() if row}
+
+
+def remarks(result: Json) -> list[str]:
+    lines = [
+        f"AUROC gain over the best logprob signal: {shown(result['gain'], result['gain_interval'])}",
+        f"{result['uncalibrated']} marked uncalibrated (counted), {result['unscored']} unscored (left out)",
+    ]
+    if made_up := result["made_up"]:
+        lines.append(f"Mean score of {made_up['answers']} made-up answers: {shown(made_up['mean_score'])}")
+    for method, pairs in result["comparison"].items():
+        lines.append(
+            f"Comparing questions by {method}: AUCc {shown(pairs['auc_c'])}, AUCa {shown(pairs['auc_a'])}"
+        )
+    return lines

@@ -1,21 +1,26 @@
 """Asking a Credence server questions as any client would, and grading what it says."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 
 from credence.concurrency import together
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError, RequestError
-from credence.fitting.grading import is_right
+from credence.fitting.grading import is_field_right
+from credence.fitting.judge import Grader
 from credence.fitting.prompts import chat, question_text
 from credence.fitting.questions import Question
 from credence.fitting.run_store import RunStore
+from credence.fitting.template import RequestTemplate
 from credence.fitting.workers import skip_if_too_long
 from credence.scoring.adapter import Adapter
+from credence.scoring.leaves import find_leaves
+from credence.scoring.scope import wants_json
 from credence.scoring.scorer import Scorer
-from credence.scoring.transcript import SCORING_FIELDS
+from credence.scoring.supplied import supplied_answer
+from credence.scoring.transcript import SCORING_FIELDS, Answer, answers_in
 from credence.settings import Strategy
 
 logger = logging.getLogger(__name__)
@@ -47,11 +52,21 @@ class TrialPlan:
     ask_the_model: bool = True
     sca_samples: int | None = None
     concurrency: int = 24
+    template: RequestTemplate | None = None
+    method: str = "cnf"
+    baseline_samples: int = 0
 
     def request(self, question: Question, temperature: float) -> Json:
         text = "\n".join(filter(None, [question_text(question), self.instruction]))
         sampling = {"temperature": temperature, "seed": question.seed, "max_tokens": self.max_tokens}
-        return {"messages": question.messages or chat(self.system, text)} | sampling
+        if self.template:
+            return (
+                self.template.settings
+                | question.settings
+                | {"messages": self.template.chat(question)}
+                | sampling
+            )
+        return question.settings | {"messages": question.messages or chat(self.system, text)} | sampling
 
 
 @dataclass(frozen=True)
@@ -61,7 +76,18 @@ class Examiner:
     client: HttpClient
     scorer: Scorer
     engine_name: str
-    store: RunStore
+    grader: Grader
+
+    @property
+    def store(self) -> RunStore:
+        return self.grader.store
+
+    async def remembered(self, what: object, find: Callable[[], Awaitable[Json]]) -> Json:
+        """For what depends on the model alone."""
+        origin = ["baseline", self.engine_name, self.scorer.model.root, what]
+        if (stored := self.store.get_json(origin)) is None:
+            self.store.put_json(origin, stored := await find())
+        return stored
 
     async def post(self, route: str, request: Json) -> Json | None:
         """None for a question that is too long for the context."""
@@ -75,8 +101,7 @@ class Examiner:
             except RequestError as error:
                 skip_if_too_long(error, "the test")
                 return None
-            confidence = reply.get("choices", [reply])[0]["confidence"]
-            if confidence["reason"] != "read_failed" and all(s["score"] for s in confidence["segments"]):
+            if not _lacks_a_score(reply):
                 self.store.put_json(origin, reply)
         return reply
 
@@ -84,34 +109,61 @@ class Examiner:
         return await self.post("chat/completions", request | SCORING_FIELDS | {"confidence": options})
 
 
+def _lacks_a_score(reply: Json) -> bool:
+    parts = reply.get("choices", [reply])
+    confidences = [part[key] for part in parts for key in ("confidence", "a", "b") if key in part]
+    scores = ([*(s["score"] for s in c["segments"]), *c.get("fields", {}).values()] for c in confidences)
+    return any(c["reason"] == "read_failed" for c in confidences) or any(None in some for some in scores)
+
+
 @dataclass(frozen=True)
 class Trial:
-    group: str  # trials of one group are not independent
-    temperature: float
-    right: bool = False
-    score: float | None = None
-    calibrated: bool = False
-    logprobs: Sequence[float] = ()
-    text_logprobs: Sequence[float] = ()  # without the end-of-turn token's
+    question: Question
+    request: Json
+    answer: Answer
+    right: bool
+    confidence: Json
     question_score: float | None = None
+    fields: list[tuple[bool, float]] = field(default_factory=list)  # the grade and the score of each
+
+    @property
+    def score(self) -> float:
+        return float(self.confidence["score"])
 
 
-async def answer_trial(examiner: Examiner, plan: TrialPlan, question: Question, temperature: float) -> Trial:
+async def answer_trial(
+    examiner: Examiner, plan: TrialPlan, question: Question, temperature: float
+) -> Trial | None:
+    """None where there is no score."""
     request = plan.request(question, temperature)
+    if question.reply is not None:
+        return await _supplied_trial(examiner, question, request, question.reply)
+    options: Json = {"segments": "none"} | ({"method": plan.method} if plan.method != "cnf" else {})
+    if question.task == "json" and examiner.scorer.has("field") and wants_json(request):
+        options["fields"] = True
     reply, forecast = await together(
-        [examiner.chat(request, segments="none"), examiner.post("confidence/score", request)]
+        [examiner.chat(request, **options), examiner.post("confidence/score", request)]
     )
-    if reply is None or forecast is None:
-        return Trial(question.group, temperature)
-    [choice] = reply["choices"]
-    logprobs = [entry["logprob"] for entry in (choice["logprobs"] or {}).get("content") or []]
-    return Trial(
-        group=question.group,
-        temperature=temperature,
-        right=is_right(question, choice["message"]["content"] or ""),
-        score=choice["confidence"]["score"],
-        calibrated=choice["confidence"]["calibrated"],
-        logprobs=logprobs,
-        text_logprobs=logprobs if choice["finish_reason"] == "length" else logprobs[:-1],
-        question_score=forecast["confidence"]["score"],
+    if not (reply and forecast and (answer := answers_in(reply)[0])):
+        return None
+    confidence = reply["choices"][0]["confidence"]
+    if confidence["score"] is None or not answer.token_ids:
+        return None
+    fields = [
+        (is_field_right(question, leaf, bool(answer.arguments)), score)
+        for pointer, leaf in find_leaves(answer).items()
+        if leaf and (score := confidence.get("fields", {}).get(pointer)) is not None
+    ]
+    right = await examiner.grader.grade(question, answer.said)
+    return Trial(question, request, answer, right, confidence, forecast["confidence"]["score"], fields)
+
+
+async def _supplied_trial(examiner: Examiner, question: Question, request: Json, text: str) -> Trial | None:
+    messages = [*request["messages"], {"role": "assistant", "content": text}]
+    reply = await examiner.post(
+        "confidence/score", request | {"messages": messages, "confidence": {"segments": "none"}}
     )
+    if reply is None or reply["confidence"]["score"] is None:
+        return None
+    answer = await supplied_answer(examiner.scorer.engine, examiner.scorer.model, request, text)
+    return Trial(question, request, answer, await examiner.grader.grade(question, text), reply["confidence"])

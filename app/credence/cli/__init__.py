@@ -1,0 +1,18 @@
+"""The command line. Heavy imports wait inside the commands, which keeps `--help` quick."""
+
+import typer
+
+from credence.cli import evaluate, fit, serve
+
+app = typer.Typer(
+    help="An OpenAI-compatible server that says how likely each answer is to be right.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+app.command()(serve.serve)
+app.command()(serve.ask)
+app.command()(fit.fit)
+app.command("eval")(evaluate.evaluate)

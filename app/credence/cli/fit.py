@@ -1,0 +1,137 @@
+"""The options of `fit`."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, get_args
+
+from typer import BadParameter, Option
+
+from credence.cli import options as shared
+from credence.cli.running import RESUMABLE, run
+from credence.settings import DEFAULT_EMBEDDING_MODEL, DEFAULT_VLLM_COMMAND, LoraTask, StateMethod
+from credence.shipped import RECIPES
+
+TaskName = Enum("TaskName", {name: name for name in get_args(LoraTask)})  # type: ignore[misc]
+
+
+def fit(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write the adapter to.")],
+    if_missing: Annotated[
+        bool,
+        Option(
+            "--if-missing", help="Keep the adapter in --out, or copy a shipped one there, if there is one."
+        ),
+    ] = False,
+    model: shared.Model = None,
+    data: shared.Data = None,
+    column: shared.Columns = None,
+    encoding: shared.Encoding = "utf-8-sig",
+    limit: shared.Limit = None,
+    request_template: shared.Template = None,
+    no_labels: Annotated[
+        bool, Option("--no-labels", help="Fit bare questions, on agreement between samples. Not calibrated.")
+    ] = False,
+    start_from: Annotated[
+        Path | None,
+        Option("--from", metavar="DIR", help="Adapt this adapter, or a shipped one by name, to --data."),
+    ] = None,
+    supplied: shared.Supplied = False,
+    judge_url: shared.JudgeUrl = None,
+    judge_model: shared.JudgeModel = None,
+    judge_api_key: shared.JudgeKey = None,
+    lora: Annotated[bool, Option("--lora", help="Also train a LoRA, under which answers are read.")] = False,
+    lora_task: Annotated[
+        list[TaskName] | None, Option(help="What the LoRA learns. Default: cnf. Repeatable.")
+    ] = None,
+    lora_epochs: Annotated[int, Option(min=1)] = 1,
+    samples: Annotated[
+        int | None,
+        Option(
+            min=0,
+            max=64,
+            help="Samples a question, beside the greedy answer. Default: 2, or 10 for agreement.",
+        ),
+    ] = None,
+    max_tokens: shared.MaxTokens = None,
+    explained: Annotated[bool, Option("--explained", help="Ask for worked or explained answers.")] = False,
+    token_budget: Annotated[
+        int | None, Option(min=0, help="The most tokens for continuations of prefixes. Default: 40000.")
+    ] = None,
+    vote_questions: Annotated[
+        int | None, Option(min=0, help="Questions that get 8 samples, to fit votes on. Default: 480.")
+    ] = None,
+    out_of_scope: Annotated[
+        int | None,
+        Option(min=0, max=2000, help="Requests such as poems, to fit the scope test on. Default: 400."),
+    ] = None,
+    recipe: Annotated[Path | None, Option(metavar="FILE", help="A training mix, as in models/.")] = None,
+    data_dir: Annotated[Path, Option(metavar="DIR", help="Where the recipe's files are.")] = Path(),
+    engine: shared.Engine = None,
+    engine_url: shared.EngineUrl = None,
+    engine_api_key: shared.EngineKey = None,
+    vllm_command: shared.VllmCommand = DEFAULT_VLLM_COMMAND,
+    data_parallel_size: shared.Ranks = 1,
+    states: Annotated[
+        StateMethod | None,
+        Option(help="Take hidden states from a local forward pass, or from reads (the default with vLLM)."),
+    ] = None,
+    weights: Annotated[
+        str | None, Option(help="The model's hub name or folder, if not where vLLM says it is.")
+    ] = None,
+    embedding_model: shared.EmbeddingModel = DEFAULT_EMBEDDING_MODEL,
+    concurrency: shared.Concurrency = 24,
+    run_file: shared.RunFile = None,
+) -> None:
+    """Fit an adapter, so that a model's scores are calibrated."""
+    from credence.commands.fit import FitPlan, fit
+    from credence.fitting.consistency import SAMPLES
+    from credence.fitting.recipe import Recipe, Source, load_recipe, located
+    from credence.fitting.template import load_template
+
+    engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
+    judge = shared.judge_of(judge_url, judge_model, judge_api_key)
+    tasks = list(dict.fromkeys(task.value for task in lora_task or ())) or ["cnf"] * lora
+    needs_agreement = no_labels or bool({"stated", "pairwise"} & set(tasks))
+    if no_labels and judge:
+        raise BadParameter("a judge gives labels, also to bare questions", param_hint="--no-labels")
+    if (supplied or start_from) and not (data or recipe):
+        raise BadParameter("--supplied and --from need it", param_hint="--data")
+    own = {"columns": shared.columns_of(column), "encoding": encoding, "questions": limit}
+    own |= {"explained": explained, "supplied": supplied, "labelled": judge is None}
+
+    async def planned() -> None:
+        template = load_template(request_template) if request_template else None
+        mix = Recipe() if data and not recipe else load_recipe(recipe or RECIPES / "default.toml")
+        mix.sources += [Source.model_validate(own | {"data": located(name)}) for name in data or ()]
+        for source in mix.sources:
+            source.labelled &= not no_labels
+            source.max_tokens = max_tokens or (template and template.longest_answer) or source.max_tokens
+            if samples is not None or needs_agreement:
+                source.samples = SAMPLES if samples is None else samples
+            if template and template.temperature:
+                source.temperatures = mix.votes.temperatures = [template.temperature]
+        if token_budget is not None:
+            mix.continuations.token_budget = token_budget
+        if vote_questions is not None or start_from or no_labels:
+            mix.votes.questions = vote_questions or 0
+        if out_of_scope is not None:
+            mix.out_of_scope.requests = out_of_scope
+        plan = FitPlan(
+            mix,
+            data_dir,
+            template,
+            judge,
+            start_from,
+            tasks,
+            lora_epochs,
+            states,
+            weights,
+            embedding_model,
+            concurrency,
+            run_file,
+            out,
+            if_missing,
+        )
+        await fit(engines, plan)
+
+    run(planned(), RESUMABLE)

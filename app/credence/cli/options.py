@@ -1,0 +1,115 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from credence.settings import EngineKind, EngineSettings, JudgeSettings
+from credence.shipped import DEFAULT_MODEL
+
+Model = Annotated[
+    str | None,
+    Option(
+        envvar="CREDENCE_MODEL", help=f"A hub name or folder. Default: what vLLM serves, or {DEFAULT_MODEL}."
+    ),
+]
+Engine = Annotated[
+    EngineKind | None,
+    Option(envvar="CREDENCE_ENGINE", help="Run the model in this process (default), or start vLLM."),
+]
+EngineUrl = Annotated[
+    list[str] | None,
+    Option(
+        envvar="CREDENCE_ENGINE_URL",
+        metavar="URL",
+        help="A running vLLM, such as http://127.0.0.1:8100/v1. Repeatable.",
+    ),
+]
+EngineKey = Annotated[
+    str | None, Option(envvar="CREDENCE_ENGINE_API_KEY", metavar="KEY", help="That vLLM's key.")
+]
+Ranks = Annotated[
+    int, Option(envvar="CREDENCE_DATA_PARALLEL_SIZE", min=1, help="vLLM's own --data-parallel-size.")
+]
+VllmCommand = Annotated[
+    str,
+    Option(envvar="CREDENCE_VLLM_COMMAND", help="What `--engine vllm` runs; --host and --port are added."),
+]
+Adapters = Annotated[
+    list[Path] | None,
+    Option(
+        envvar="CREDENCE_ADAPTER", metavar="DIR", help="An adapter, in place of a shipped one. Repeatable."
+    ),
+]
+ApiKey = Annotated[
+    str | None, Option(envvar="CREDENCE_API_KEY", metavar="KEY", help="The key that clients send.")
+]
+EmbeddingModel = Annotated[
+    str,
+    Option(envvar="CREDENCE_EMBEDDING_MODEL", help="The sentence-transformers model that compares answers."),
+]
+Data = Annotated[
+    list[str] | None, Option(metavar="FILE|hf://NAME", help="Questions with their answers. Repeatable.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="ROLE=NAME", help="A column of --data, as in question=Frage. Repeatable."),
+]
+Encoding = Annotated[str, Option(help="Of text files in --data.")]
+Limit = Annotated[int | None, Option(min=1, help="Use a fixed random sample of this many questions a file.")]
+MaxTokens = Annotated[int | None, Option(min=1, help="The longest answer. Default: the template's, or 256.")]
+System = Annotated[str | None, Option(help="A system prompt.")]
+Concurrency = Annotated[int, Option(min=1, help="Questions in flight.")]
+RunFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Where answers are kept, to resume from. Default: under runs/.")
+]
+Template = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="A chat request of your traffic, as JSON: its system prompt, tools, schema and so on.",
+    ),
+]
+Supplied = Annotated[
+    bool,
+    Option(
+        "--supplied",
+        help="Score answers that others wrote: logged ones, or right and wrong ones made from --data.",
+    ),
+]
+JudgeUrl = Annotated[
+    str | None, Option(metavar="URL", help="An OpenAI-compatible API whose model grades the answers.")
+]
+JudgeModel = Annotated[str | None, Option(metavar="NAME", help="That model.")]
+JudgeKey = Annotated[
+    str | None, Option(envvar="CREDENCE_JUDGE_API_KEY", metavar="KEY", help="That API's key.")
+]
+DEFAULT_MAX_TOKENS = 256
+
+
+def columns_of(given: list[str] | None) -> dict[str, str]:
+    pairs = [option.partition("=") for option in given or ()]
+    if not all(name for *_, name in pairs):
+        raise typer.BadParameter("write it as ROLE=NAME", param_hint="--column")
+    return {role: name for role, _, name in pairs}
+
+
+def engine_of(
+    model: str | None,
+    kind: EngineKind | None,
+    urls: list[str] | None,
+    api_key: str | None,
+    command: str,
+    ranks: int,
+) -> EngineSettings:
+    if urls and kind == "embedded":
+        raise typer.BadParameter("it cannot go with --engine embedded", param_hint="--engine-url")
+    return EngineSettings(model, kind or "embedded", tuple(urls or ()), api_key, command, ranks)
+
+
+def judge_of(url: str | None, model: str | None, api_key: str | None) -> JudgeSettings | None:
+    if bool(url) != bool(model):
+        raise typer.BadParameter("it goes together with --judge-model", param_hint="--judge-url")
+    return JudgeSettings(url, model, api_key) if url and model else None

@@ -1,0 +1,122 @@
+"""The options of `serve` and `ask`."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from credence.cli import options as shared
+from credence.cli.running import run
+from credence.settings import (
+    DEFAULT_EMBEDDING_MODEL,
+    DEFAULT_VLLM_COMMAND,
+    EngineSettings,
+    LogFormat,
+    ServerSettings,
+)
+
+
+def _served(name: str, help: str, **limits: Any) -> Any:
+    """An option of `serve`, which is also a variable."""
+    return Option(f"--{name}", envvar=f"CREDENCE_{name.upper().replace('-', '_')}", help=help, **limits)
+
+
+def serve(
+    model: shared.Model = None,
+    engine: shared.Engine = None,
+    engine_url: shared.EngineUrl = None,
+    engine_api_key: shared.EngineKey = None,
+    vllm_command: shared.VllmCommand = DEFAULT_VLLM_COMMAND,
+    data_parallel_size: shared.Ranks = 1,
+    engine_timeout: Annotated[
+        float, _served("engine-timeout", "The longest silence of vLLM, in seconds.", min=0.001)
+    ] = EngineSettings.timeout,
+    engine_slots: Annotated[
+        int | None,
+        _served("engine-slots", "vLLM's --max-num-seqs, so that some are kept free for reads.", min=2),
+    ] = None,
+    wait_for_engine: Annotated[
+        bool, _served("wait-for-engine", "Start, and answer 503, while no vLLM is ready.")
+    ] = False,
+    adapter: shared.Adapters = None,
+    host: Annotated[str, _served("host", "The address to listen on.")] = ServerSettings.host,
+    port: Annotated[int, _served("port", "The port.", min=0, max=65535)] = ServerSettings.port,
+    api_key: Annotated[
+        list[str] | None, _served("api-key", "A key for clients. Repeatable.", metavar="KEY")
+    ] = None,
+    allow_no_key: Annotated[bool, _served("allow-no-key", "Listen beyond loopback without a key.")] = False,
+    cors_origin: Annotated[
+        list[str] | None, _served("cors-origin", "An origin whose pages may call. Repeatable.")
+    ] = None,
+    abstain_below: Annotated[
+        float | None, _served("abstain-below", "The default of `abstain_below`.", min=0, max=1)
+    ] = None,
+    max_error: Annotated[
+        float | None, _served("max-error", "The default of `max_error`.", min=0.001, max=0.999)
+    ] = None,
+    embedding_model: shared.EmbeddingModel = DEFAULT_EMBEDDING_MODEL,
+    workers: Annotated[int, _served("workers", "Gateway processes, in front of vLLM.", min=1)] = 1,
+    max_in_flight: Annotated[
+        int, _served("max-in-flight", "Sequences a worker takes on before it answers 429.", min=1)
+    ] = ServerSettings.max_in_flight,
+    drain_seconds: Annotated[
+        int, _served("drain-seconds", "How long requests may go on after SIGTERM.", min=0)
+    ] = ServerSettings.drain_seconds,
+    metrics_port: Annotated[
+        int | None, _served("metrics-port", "Move /metrics to this port.", min=1, max=65535)
+    ] = None,
+    log_format: Annotated[
+        LogFormat, _served("log-format", "One line of text, or one JSON object, an event.")
+    ] = "text",
+) -> None:
+    """Serve chat completions with a confidence on each."""
+    from credence.commands.serve import serve
+
+    engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
+    settings = ServerSettings(
+        engine=replace(engines, timeout=engine_timeout, slots=engine_slots),
+        adapters=tuple(adapter or ()),
+        host=host,
+        port=port,
+        api_keys=tuple(filter(None, api_key or ())),
+        allow_no_key=allow_no_key,
+        cors_origins=tuple(cors_origin or ()),
+        abstain_below=abstain_below,
+        max_error=max_error,
+        embedding_model=embedding_model,
+        workers=workers,
+        max_in_flight=max_in_flight,
+        drain_seconds=drain_seconds,
+        wait_for_engine=wait_for_engine,
+        metrics_port=metrics_port,
+        log_format=log_format,
+    )
+    run(serve(settings), None, log_format)
+
+
+def ask(
+    question: Annotated[str, Argument()],
+    system: shared.System = None,
+    model: shared.Model = None,
+    temperature: Annotated[float | None, Option(min=0, max=2, help="Default: 0, or 1 in a vote.")] = None,
+    max_tokens: Annotated[int, Option(min=1, help="The longest answer.")] = 512,
+    threshold: Annotated[float, Option(min=0, max=1, help="Scores under this are marked as doubtful.")] = 0.5,
+    vote: Annotated[
+        int | None, Option(min=2, max=64, metavar="SAMPLES", help="Hold a vote, and show its clusters.")
+    ] = None,
+    url: Annotated[
+        str | None,
+        Option(envvar="CREDENCE_URL", help="A Credence server. Default: the local one, if it runs."),
+    ] = None,
+    port: Annotated[int, Option(envvar="CREDENCE_PORT", help="The local server's port.")] = 8000,
+    api_key: shared.ApiKey = None,
+) -> None:
+    """Ask one question, and print the answer and its confidence."""
+    from credence.commands.ask import ask
+
+    messages = [{"role": "system", "content": system}] * bool(system) + [
+        {"role": "user", "content": question}
+    ]
+    request: dict[str, Any] = {"model": model, "messages": messages, "max_tokens": max_tokens}
+    request |= {"temperature": float(bool(vote)) if temperature is None else temperature}
+    run(ask(request, vote, threshold, url or f"http://127.0.0.1:{port}/v1", api_key, may_load=not url), "")

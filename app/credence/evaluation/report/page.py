@@ -1,0 +1,57 @@
+"""From measurements to one self-contained page."""
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from credence.engines.base import Json
+from credence.evaluation.answers import Measurement
+from credence.evaluation.report import charts
+from credence.evaluation.summary import logprob_signals, remarks, rival_columns, signal_rows, title_of
+from credence.evaluation.trials import Trial
+from credence.fitting.figures import shown
+from credence.fitting.metrics import auroc, highest_error
+
+_THRESHOLDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_MISTAKES = 10
+
+
+def report_page(subject: Json, measurements: list[Measurement]) -> str:
+    templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True)
+    return templates.get_template("page.html").render(
+        subject, sections=map(_section, measurements), shown=shown
+    )
+
+
+def threshold_rows(trials: list[Trial]) -> list[Json]:
+    """What `abstain_below` would do. It also withholds every answer that is not calibrated."""
+    rows = []
+    for threshold in _THRESHOLDS:
+        given = [t for t in trials if not threshold or (t.confidence["calibrated"] and t.score >= threshold)]
+        if wrong := [not trial.right for trial in given]:
+            share = {"threshold": threshold, "answered": len(given) / len(trials), "count": len(given)}
+            rows.append(share | {"error": np.mean(wrong), "bound": highest_error(sum(wrong), len(wrong))})
+    return rows
+
+
+def _section(measurement: Measurement) -> Json:
+    trials, result = measurement.trials, measurement.result
+    labels, scores = np.array([trial.right for trial in trials]), np.array([trial.score for trial in trials])
+    free = logprob_signals(trials)
+    best = max(free, key=lambda name: auroc(labels, free[name]))
+    signals = {"Credence": scores, best: free[best]}
+    signals |= {
+        name: np.array([s.value for s in column])
+        for name, column in rival_columns(measurement.rivals).items()
+    }
+    mistakes = sorted((trial for trial in trials if not trial.right), key=lambda trial: -trial.score)
+    return {
+        "title": title_of(result),
+        "result": result,
+        "remarks": remarks(result),
+        "signals": signal_rows(result),
+        "reliability": charts.reliability(labels, scores),
+        "roc": charts.roc(labels, signals),
+        "risk": charts.risk(labels, signals),
+        "thresholds": threshold_rows(trials),
+        "mistakes": mistakes[:_MISTAKES],
+    }

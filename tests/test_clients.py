@@ -1,0 +1,50 @@
+"""The recipes in examples/, against a real model."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from credence.engines.http_client import HttpClient
+from support import MODEL, ROOT, run, serve, user
+
+pytestmark = pytest.mark.clients
+
+
+@pytest.fixture(scope="module")
+async def served(embedded):
+    """What a recipe needs in its environment, and the choice that it must find."""
+    async with serve(embedded, api_keys=("k",)) as server, HttpClient(server.url, "k") as client:
+        request = {"messages": user("What is the capital of France?"), "temperature": 0}
+        [choice] = (await client.call("chat/completions", request))["choices"]
+        own = {"CREDENCE_URL": server.url, "CREDENCE_API_KEY": "k", "CREDENCE_MODEL": MODEL}
+        yield os.environ | own | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}, choice
+
+
+@pytest.mark.parametrize(
+    ("program", "recipe", "ways"),
+    [
+        (sys.executable, "with_openai.py", ["create", "stream", "async"]),
+        (sys.executable, "with_litellm.py", ["completion", "stream"]),
+        (sys.executable, "with_langchain.py", ["invoke", "stream"]),
+        ("node", "with_openai.js", ["create", "stream"]),
+    ],
+)
+async def test_a_recipe_prints_the_answer_and_its_score(served, program, recipe, ways):
+    environment, choice = served
+    status, output, errors = await run(program, ROOT / "examples" / recipe, env=environment)
+    assert status == 0, errors
+    for way in ways:
+        assert f"{way}: {choice['message']['content']} {choice['confidence']['score']}\n" in output
+    if recipe == "with_openai.py":
+        assert 0 < float(output.partition("parse: Paris ")[2].split()[0]) < 1
+
+
+async def test_the_curl_recipe_shows_the_confidence_both_ways(served):
+    environment, choice = served
+    _, output, _ = await run(ROOT / "examples/curl.sh", env=environment)
+    whole, *_, last, done = filter(None, output.split("\n"))
+    assert done == "data: [DONE]"
+    for reply in (whole, last.removeprefix("data: ")):
+        assert json.loads(reply)["choices"][0]["confidence"] == choice["confidence"]
