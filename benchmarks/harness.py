@@ -1,12 +1,17 @@
 """What the benchmarks share: server processes, and clients that keep a server busy."""
 
 import asyncio
+import json
+import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+from collections import deque
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -17,8 +22,12 @@ from credence.fitting.files.loading import load_questions
 from credence.fitting.prompts import chat, question_text
 from credence.fitting.questions import sample_questions
 from credence.fitting.workers import map_with_progress
+from credence.scoring.adapter import save_adapter
 from credence.settings import EngineSettings, ServerSettings
 
+ROOT = Path(__file__).parent.parent
+PEERS = ROOT / ".venv-peers"
+ROUNDS = 3
 RUN_FILE = Path("runs/eval.sqlite")
 SERVE = [Path(sys.executable).with_name("credence"), "serve"]
 
@@ -29,7 +38,10 @@ async def server(*command):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     process = psutil.Popen(
-        [*map(str, command), "--port", str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [*map(str, command), "--port", str(port)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"},  # or LiteLLM downloads prices
     )
     try:
         async with HttpClient(f"http://127.0.0.1:{port}/v1") as client:
@@ -52,6 +64,43 @@ async def examiner(engine_url=None):
         yield opened
 
 
+@asynccontextmanager
+async def replay():
+    """The tests' scripted vLLM, and the options that put a gateway with a real read-out before it."""
+    sys.path.append(str(ROOT / "tests"))
+    from fake_vllm import running_fake
+
+    with tempfile.TemporaryDirectory() as folder:
+        async with running_fake() as fake:
+            save_adapter(await fake.adapter("smollm2-360m"), Path(folder))
+            fake.chats = fake.reads = fake.ranks = fake.continuations = deque(maxlen=1)
+            yield fake, ["--engine-url", fake.url, "--adapter", folder]
+
+
+@asynccontextmanager
+async def peer(name):
+    """A function that gives a job to a peer's script, which runs in the peer's own environment."""
+    command, pipe = (
+        [PEERS / name / "bin/python", Path(__file__).with_name("peers") / f"with_{name}.py"],
+        subprocess.PIPE,
+    )
+    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, limit=2**26)
+
+    async def run(job):
+        process.stdin.write(json.dumps(job).encode() + b"\n")
+        return json.loads(await process.stdout.readline())
+
+    try:
+        yield run
+    finally:
+        process.stdin.close()
+        await process.wait()
+
+
+def spread(ratios):
+    return f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 async def _answers(client):
     with suppress(CredenceError):
         return await client.call("models")
@@ -68,10 +117,10 @@ async def drive(client, requests, clients):
 
     async def ask(request):
         if request.get("stream"):
-            with_usage = request | {"stream_options": {"include_usage": True}}
-            *chunks, reply = [chunk async for chunk in client.stream("chat/completions", with_usage)]
-            text = "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks)
-            choice = chunks[-1]["choices"][0]
+            body = request | {"stream_options": {"include_usage": True}}
+            chunks = [chunk async for chunk in client.stream("chat/completions", body)]
+            choices, reply = [choice for chunk in chunks for choice in chunk["choices"]], chunks[-1]
+            text, choice = "".join(part["delta"].get("content") or "" for part in choices), choices[-1]
         else:
             reply = await client.call("chat/completions", request)
             [choice] = reply["choices"]

@@ -1,4 +1,4 @@
-"""Streamed tokens per CPU-second: bare relays on aiohttp and on httpx, and the gateway with scores on.
+"""Streamed tokens per CPU-second and the time to the first, for the gateway, LiteLLM's proxy and bare relays.
 
 Usage: python benchmarks/relay.py
 
@@ -6,10 +6,10 @@ The engine is a replay: the tests' scripted vLLM.
 """
 
 import asyncio
+import os
 import sys
-import tempfile
+import time
 from contextlib import AsyncExitStack
-from pathlib import Path
 from statistics import median
 
 import aiohttp
@@ -18,15 +18,12 @@ import orjson
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import StreamingResponse
-from harness import SERVE, server
+from harness import PEERS, ROUNDS, SERVE, replay, server, spread
 
 from credence.engines.events import EventParser
-from credence.scoring.adapter import save_adapter
+from credence.engines.http_client import HttpClient
 
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from fake_vllm import running_fake
-
-ROUNDS = 3
+REQUEST = {"model": "fake", "messages": [{"role": "user", "content": "Go on."}]}
 STREAMS = 32
 PARAGRAPH_TOKENS = 50
 
@@ -66,26 +63,42 @@ def bare_relay(library, url):
 
 async def tokens_a_cpu_second(client, process, tokens):
     async def stream():
-        request = {"messages": [{"role": "user", "content": "Go on."}]}
-        *_, last = [chunk async for chunk in client.stream("chat/completions", request)]
+        *_, last = [chunk async for chunk in client.stream("chat/completions", REQUEST)]
         assert last["choices"][0].get("confidence", {"score": 0})["score"] is not None
 
-    before = sum(process.cpu_times()[:2])
-    for _ in range(1000 // tokens):
+    before, waves = sum(process.cpu_times()[:2]), 0
+    while (spent := sum(process.cpu_times()[:2]) - before) < 1.5:
         await asyncio.gather(*(stream() for _ in range(STREAMS)))
-    return 1000 * STREAMS / (sum(process.cpu_times()[:2]) - before)
+        waves += 1
+    return waves * tokens * STREAMS / spent
+
+
+async def first_token_milliseconds(client):
+    start, arrivals = time.perf_counter(), []
+    async for chunk in client.stream("chat/completions", REQUEST):
+        arrivals += [time.perf_counter() for choice in chunk["choices"] if choice["delta"].get("content")]
+    return 1000 * (arrivals[0] - start)
 
 
 async def main():
-    async with running_fake() as fake, AsyncExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        save_adapter(await fake.adapter(), folder)
+    async with replay() as (fake, options), AsyncExitStack() as stack:
+        litellm = [PEERS / "litellm/bin/litellm", "--host", "127.0.0.1", "--api_base", fake.url]
+        os.environ["OPENAI_API_KEY"] = "unused"
         commands = {
+            "Credence, scores on": [*SERVE, *options],
+            "LiteLLM's proxy": [*litellm, "--model", "openai/fake", "--alias", "fake"],
             "bare relay, aiohttp": [sys.executable, __file__, "aiohttp", fake.url],
             "bare relay, httpx": [sys.executable, __file__, "httpx", fake.url],
-            "Credence, scores on": [*SERVE, "--engine-url", fake.url, "--adapter", folder],
         }
         servers = {name: await stack.enter_async_context(server(*words)) for name, words in commands.items()}
+        clients = {name: client for name, (client, _) in servers.items()}
+        clients["the engine alone"] = await stack.enter_async_context(HttpClient(fake.url))
+        fake.text, fake.pause = "Yes.", 0.002
+        waits = [[await first_token_milliseconds(client) for client in clients.values()] for _ in range(100)]
+        *others, alone = map(median, zip(*waits, strict=True))
+        for name, wait in zip(servers, others, strict=True):
+            print(f"Added to the first token, {name}: {wait - alone:.2f} ms", flush=True)
+        fake.pause = 0
         for tokens in (100, 1000):
             fake.text = ("x" * (PARAGRAPH_TOKENS - 2) + "\n\n") * (tokens // PARAGRAPH_TOKENS)
             rates = {name: [] for name in servers}
@@ -93,7 +106,13 @@ async def main():
                 for name, (client, process) in servers.items():
                     rates[name].append(await tokens_a_cpu_second(client, process, tokens))
             for name, values in rates.items():
-                print(f"{tokens}-token answers, {name}: {median(values):,.0f}", flush=True)
+                ratios = [
+                    own / other for own, other in zip(rates["Credence, scores on"], values, strict=True)
+                ]
+                print(
+                    f"{tokens}-token answers, {name}: {median(values):,.0f}; ours is {spread(ratios)}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -7,16 +7,14 @@ import asyncio
 import sys
 import uuid
 from pathlib import Path
-from statistics import median
 
-from harness import SERVE, drive, greedy_requests, server
+from harness import ROUNDS, SERVE, drive, greedy_requests, server, spread
 
 from credence.engines.http_client import HttpClient
 from credence.fitting.generated.word_problems import word_problems
 from credence.fitting.prompts import chat
 
 CLIENTS = 32
-ROUNDS = 3
 
 
 async def main(path, url):
@@ -37,8 +35,7 @@ async def main(path, url):
                     scored = [request | {"confidence": {"segments": strategy}} for request in requests]
                     values.append(await seconds(gateway, scored) / alone)
             for strategy, values in ratios.items():
-                spread = f"{min(values):.2f} to {max(values):.2f}"
-                print(f"{name}, segments {strategy}: {median(values):.2f}x ({spread})", flush=True)
+                print(f"{name}, segments {strategy}: {spread(values)}", flush=True)
 
 
 async def seconds(client, requests):

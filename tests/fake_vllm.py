@@ -80,9 +80,9 @@ class FakeVllm:
     def prompt(self, messages):
         return self.encode("".join(str(message["content"]) for message in messages))
 
-    async def adapter(self):
+    async def adapter(self, name="smollm2-135m"):
         """A shipped read-out, with this engine's canaries."""
-        shipped = load_adapter(ADAPTERS / "smollm2-135m")
+        shipped = load_adapter(ADAPTERS / name)
         canaries = await record_canaries(self.engine, NAME, shipped.readouts["answer"].rows)
         identity = {"base_model": NAME, "tokenizer_hash": await tokenizer_hash(self.engine, NAME)}
         self.reads.clear()

@@ -31,7 +31,7 @@ class Signal:
 async def rival_signals(
     examiner: Examiner, trial: Trial, samples: int, embedder: Embedder
 ) -> dict[str, Signal]:
-    drawn = await together(_sample(examiner, trial.request, index) for index in range(1, samples + 1))
+    drawn = await together(another_sample(examiner, trial.request, index) for index in range(1, samples + 1))
     texts, tokens = [sample["text"] for sample in drawn], sum(sample["tokens"] for sample in drawn)
     own, *others = await cluster_numbers(trial.request["messages"], [trial.answer.said, *texts], embedder)
     spread = entropy(list(Counter([own, *others]).values()))
@@ -78,7 +78,7 @@ async def _stated(examiner: Examiner, trial: Trial) -> Signal:
     return Signal(**await examiner.remembered(["stated", trial.answer.all_ids], find), generated_tokens=1)
 
 
-async def _sample(examiner: Examiner, request: Json, index: int) -> Json:
+async def another_sample(examiner: Examiner, request: Json, index: int) -> Json:
     again = request | {"temperature": DEFAULT_TEMPERATURE, "seed": request["seed"] + index}
 
     async def find() -> Json:

@@ -1,0 +1,41 @@
+"""lm-polygraph's estimators, in its own environment. They score the answers of the job."""
+
+import json
+import sys
+
+import torch
+from lm_polygraph import estimators
+from lm_polygraph.stat_calculators import EntropyCalculator
+from transformers import AutoModelForCausalLM
+
+ESTIMATORS = [
+    estimators.MaximumSequenceProbability(),
+    estimators.Perplexity(),
+    estimators.MeanTokenEntropy(),
+    estimators.SelfCertainty(),
+    estimators.RenyiNeg(),
+    estimators.FisherRao(),
+    estimators.LexicalSimilarity(metric="rougeL"),
+    estimators.DegMat(similarity_score="Jaccard_score"),
+    estimators.EigValLaplacian(similarity_score="Jaccard_score"),
+]
+
+
+@torch.no_grad()
+def statistics(model, prompt_ids, answer_ids, samples):
+    written = [*answer_ids, model.config.eos_token_id]
+    logits = model(torch.tensor([prompt_ids + answer_ids]), logits_to_keep=len(written)).logits[0]
+    logprobs = logits.log_softmax(-1).numpy()
+    found = {"greedy_log_probs": [logprobs], "sample_texts": [samples]}
+    found["greedy_log_likelihoods"] = [logprobs[range(len(written)), written].tolist()]
+    return found | EntropyCalculator()(found)
+
+
+if __name__ == "__main__":
+    job, output, sys.stdout = json.loads(input()), sys.stdout, sys.stderr
+    model, scores = AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32), {}
+    for token_ids, samples in zip(job["token_ids"], job["samples"], strict=True):
+        found = statistics(model, *token_ids, samples)
+        for estimator in ESTIMATORS:  # they give uncertainty
+            scores.setdefault(str(estimator), []).append(-float(estimator(found)[0]))
+    print(json.dumps(scores), file=output, flush=True)
