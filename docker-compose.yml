@@ -43,7 +43,7 @@ services:
     command: >-
       ${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} --host 0.0.0.0 --port 8000
       --data-parallel-size ${DATA_PARALLEL_SIZE:-1} --enable-prompt-tokens-details
-      --disable-uvicorn-access-log ${VLLM_ARGS:-}
+      --disable-uvicorn-access-log --scheduling-policy priority ${VLLM_ARGS:-}
     environment:
       VLLM_API_KEY: ${VLLM_API_KEY:?set it in .env}
       VLLM_NO_USAGE_STATS: 1

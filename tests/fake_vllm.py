@@ -103,10 +103,9 @@ class FakeVllm:
             branch_alpha=0.5,
         )
         canaries = await record_canaries(self.engine, NAME, SCRIPTED_ROWS)
-        scope = Scope(
-            max_temperature=1, max_prompt_tokens=10**6, max_answer_tokens=10**6, max_supplied_tokens=100
-        )
+        scope = Scope(max_temperature=1, max_prompt_tokens=10**6, max_answer_tokens=10**6)
         own = {"readouts": readouts, "segments": segments, "canaries": canaries, "scope": scope}
+        own["supplied_scope"] = scope.model_copy(update={"max_answer_tokens": 100})
         return (await self.adapter()).model_copy(update=own | parts)
 
     async def models(self, request):

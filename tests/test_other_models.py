@@ -1,5 +1,6 @@
 """Fitting and serving on other families of model, and under a LoRA."""
 
+import json
 import shlex
 
 import numpy as np
@@ -71,12 +72,26 @@ async def test_reads_states_and_packs_match_transformers(models, family):
 
 
 @pytest.mark.parametrize(("family", "states"), [("qwen3", "local"), ("gemma2", "http")])
-async def test_a_fit_on_logged_answers_is_served(models, tmp_path, family, states):
+async def test_a_fit_on_logged_answers_is_served(models, tmp_path, capsys, family, states):
     adapter = await fitted(tmp_path / "a", "--model", models[family], "--states", states)
     assert adapter.held_out["all"]["auroc"] > 0.7
     with open_embedded(models[family]) as engine:
         confidence = (await choice_of(engine, [adapter], CHAT))["confidence"]
     assert (confidence["adapter"], confidence["reason"]) == (adapter.id, "truncated")
+    capsys.readouterr()
+    options = [
+        "--model",
+        models[family],
+        "--adapter",
+        tmp_path / "a",
+        "--run-file",
+        tmp_path / "eval",
+        "--json",
+    ]
+    await command("eval", "--data", write_log(tmp_path / "test.jsonl", 100, 500), *options)
+    [result] = json.loads(capsys.readouterr().out)["results"]
+    assert (result["answers"], result["uncalibrated"]) == (100, 0)
+    assert result["auroc"] > 0.7
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.float8_e4m3fn])

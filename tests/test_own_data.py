@@ -12,6 +12,8 @@ from credence.engines.selection import open_embedded
 from credence.errors import CredenceError, RequestError
 from credence.evaluation.pairs import pair_figures
 from credence.fitting.adaptation import adapt_readout
+from credence.fitting.asks import plan_asks
+from credence.fitting.collection import require_no_thinking
 from credence.fitting.examples import Examples
 from credence.fitting.files.loading import load_questions
 from credence.fitting.files.tables import Layout
@@ -19,7 +21,7 @@ from credence.fitting.judge import Grader, open_grader
 from credence.fitting.metrics import auroc, ece, highest_error, risk_coverage
 from credence.fitting.output_embedding import OutputEmbedding
 from credence.fitting.questions import Question
-from credence.fitting.recipe import load_recipe
+from credence.fitting.recipe import Source, load_recipe
 from credence.fitting.retrieval import with_distractors
 from credence.fitting.supplied import with_supplied_answers
 from credence.fitting.template import RequestTemplate
@@ -27,8 +29,8 @@ from credence.scoring.adapter import load_adapter
 from credence.scoring.readout import Calibrator, Expert, Readout
 from credence.settings import JudgeSettings
 from credence.shipped import RECIPES
-from support import command, serve, user
-from tiny_models import tiny_model
+from support import command, recipe_of, serve, user
+from tiny_models import tiny_model, write_log
 
 WHY = Question(question="Why {x}?", answers=["So"])
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -57,7 +59,12 @@ def test_logged_replies_keep_their_grades(tmp_path, name, content):
 
 
 @pytest.mark.parametrize(
-    "content", ['Question\nWhy, then?\n"How, so?"\n', "id;question\n1;Why, then?\n2;How, so?\n"]
+    "content",
+    [
+        'Question\nWhy, then?\n"How, so?"\n',
+        "Questions\nid;question\n1;Why, then?\n2;How, so?\n",
+        "Questions\nquestion\nWhy, then?\nHow, so?",
+    ],
 )
 def test_bare_questions_keep_their_commas(tmp_path, content):
     (tmp_path / "q.csv").write_text(content)
@@ -115,8 +122,8 @@ async def test_a_judge_is_asked_once_an_answer_and_must_give_a_verdict(fake, sto
         fake.text = "It sounds right, but no. **WRONG**"
         assert [await grader.grade(WHY, "So") for _ in range(2)] == [False, False]
         assert len(fake.chats) == 1
-        fake.text = "Right"
-        assert await grader.grade(WHY, "Because")
+        for fake.text in ("Right", "I grade it as RIGHT."):
+            assert await grader.grade(WHY, fake.text)
         fake.text = "That is not right."
         with pytest.raises(CredenceError, match="RIGHT or WRONG"):
             await grader.grade(WHY, "Hm")
@@ -153,6 +160,14 @@ def test_the_figures_of_pairs_and_thresholds():
     answered, error = risk_coverage(np.array([True, False, True, False]), np.array([0.9, 0.5, 0.5, 0.1]))
     assert (answered.tolist(), error.tolist()) == ([0.25, 0.75, 1], [0, 1 / 3, 0.5])
     assert highest_error(0, 59) < 0.05 < highest_error(0, 58)
+
+
+async def test_logs_are_refused_for_a_model_that_thinks(tmp_path, fake):
+    fake.reasoning = "Hm"
+    [model] = await fake.engine.models()
+    [ask] = plan_asks(recipe_of([Source(data=write_log(tmp_path / "log.jsonl", 1).name)]), tmp_path)
+    with pytest.raises(CredenceError, match="thinks before it answers"):
+        await require_no_thinking(fake.engine, model.name, ask)
 
 
 async def test_labels_that_are_all_alike_are_refused_before_the_model_loads(tmp_path):

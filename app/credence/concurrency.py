@@ -1,9 +1,10 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
@@ -15,3 +16,17 @@ async def together(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
     finally:
         for task in tasks:
             task.cancel()
+
+
+async def few_at_a_time(
+    work: Callable[[_Item], Awaitable[_Result]], items: Sequence[_Item], count: int
+) -> list[_Result]:
+    results: dict[int, _Result] = {}
+    pending = enumerate(items)
+
+    async def worker() -> None:
+        for index, item in pending:
+            results[index] = await work(item)
+
+    await together(worker() for _ in range(min(count, len(items))))
+    return [results[index] for index in range(len(items))]

@@ -9,9 +9,10 @@ LogFormat = Literal["text", "json"]
 StateMethod = Literal["local", "http"]
 Strategy = Literal["paragraph", "sentence", "periodic", "entropy"]
 LoraTask = Literal["cnf", "stated", "pairwise"]
+AGREEMENT_TASKS: set[LoraTask] = {"stated", "pairwise"}  # which learn from many samples
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
-DEFAULT_VLLM_COMMAND = "vllm serve {model}"
+DEFAULT_VLLM_COMMAND = "vllm serve {model} --scheduling-policy priority"
 DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 

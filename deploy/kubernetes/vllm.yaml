@@ -28,6 +28,7 @@ spec:
             - --port=8000
             - --data-parallel-size=$(CREDENCE_DATA_PARALLEL_SIZE)
             - --enable-prompt-tokens-details
+            - --scheduling-policy=priority
             - --disable-uvicorn-access-log
           envFrom:
             - configMapRef: {name: credence}

@@ -8,10 +8,10 @@ from credence.engines.base import Json
 from credence.errors import RequestError
 from credence.sampling.abstention import Procedure, least_score, passes, without_answers
 from credence.sampling.sca import aggregate
+from credence.scoring.assessment import assess
 from credence.scoring.comparison import chance_of_first, said_chance_of_first
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.scope import temperature_of
-from credence.scoring.supplied import assess
 
 
 async def score_chat(call: Call, body: ScoreRequest) -> Json:

@@ -145,6 +145,8 @@ class _SamplingRequest(ChatRequest):
             raise ValueError("this route weighs samples by their scores, so `confidence` cannot be false")
         if self.confidence.method != "cnf":
             raise ValueError("this route is calibrated for the method `cnf` alone")
+        if self.confidence.fields:
+            raise ValueError("`fields` scores one answer, so it belongs to the chat route")
         if misplaced := {"threshold", "tau", "wave_size"} & (self.model_extra or {}).keys():
             raise ValueError(f"`{misplaced.pop()}` belongs to another route")
         return self

@@ -42,7 +42,7 @@ def evaluate(
     ] = None,
     request_template: shared.Template = None,
     supplied: shared.Supplied = False,
-    show_options: Annotated[bool, Option(help="With --supplied: a question lists its options.")] = True,
+    show_options: shared.ShowOptions = False,
     retrieval: Annotated[
         int | None,
         Option(min=1, metavar="CHARACTERS", help="Add distracting passages, and leave some answers out."),
@@ -83,6 +83,8 @@ def evaluate(
     judge = shared.judge_of(judge_url, judge_model, judge_api_key)
     if (sca or supplied) and (segments or lookahead):
         raise BadParameter("they cannot go with --segments or --lookahead", param_hint="--sca and --supplied")
+    if supplied and retrieval:
+        raise BadParameter("it cannot go with --retrieval", param_hint="--supplied")
     if sca and (report or supplied):
         raise BadParameter("it cannot go with --report or --supplied", param_hint="--sca")
     if request_template and (system or instruction):
@@ -112,6 +114,7 @@ def evaluate(
             concurrency=concurrency,
             template=template,
             method=method,
+            supplied=supplied,
             baseline_samples=5 * bool(report) if baseline_samples is None else baseline_samples,
         )
         plan = EvalPlan(sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report)

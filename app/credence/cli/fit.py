@@ -8,7 +8,13 @@ from typer import BadParameter, Option
 
 from credence.cli import options as shared
 from credence.cli.running import RESUMABLE, run
-from credence.settings import DEFAULT_EMBEDDING_MODEL, DEFAULT_VLLM_COMMAND, LoraTask, StateMethod
+from credence.settings import (
+    AGREEMENT_TASKS,
+    DEFAULT_EMBEDDING_MODEL,
+    DEFAULT_VLLM_COMMAND,
+    LoraTask,
+    StateMethod,
+)
 from credence.shipped import RECIPES
 
 TaskName = Enum("TaskName", {name: name for name in get_args(LoraTask)})  # type: ignore[misc]
@@ -36,6 +42,7 @@ def fit(
         Option("--from", metavar="DIR", help="Adapt this adapter, or a shipped one by name, to --data."),
     ] = None,
     supplied: shared.Supplied = False,
+    show_options: shared.ShowOptions = False,
     judge_url: shared.JudgeUrl = None,
     judge_model: shared.JudgeModel = None,
     judge_api_key: shared.JudgeKey = None,
@@ -91,25 +98,33 @@ def fit(
     engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     judge = shared.judge_of(judge_url, judge_model, judge_api_key)
     tasks = list(dict.fromkeys(task.value for task in lora_task or ())) or ["cnf"] * lora
-    needs_agreement = no_labels or bool({"stated", "pairwise"} & set(tasks))
     if no_labels and judge:
         raise BadParameter("a judge gives labels, also to bare questions", param_hint="--no-labels")
     if (supplied or start_from) and not (data or recipe):
         raise BadParameter("--supplied and --from need it", param_hint="--data")
+    if supplied and not (start_from or recipe):
+        raise BadParameter(
+            "it adds to an adapter or a recipe, so give --from or --recipe", param_hint="--supplied"
+        )
     own = {"columns": shared.columns_of(column), "encoding": encoding, "questions": limit}
-    own |= {"explained": explained, "supplied": supplied, "labelled": judge is None}
+    own |= {
+        "explained": explained,
+        "supplied": supplied,
+        "show_options": show_options,
+        "labelled": judge is None,
+    }
 
     async def planned() -> None:
         template = load_template(request_template) if request_template else None
         mix = Recipe() if data and not recipe else load_recipe(recipe or RECIPES / "default.toml")
         mix.sources += [Source.model_validate(own | {"data": located(name)}) for name in data or ()]
-        for source in mix.sources:
-            source.labelled &= not no_labels
-            source.max_tokens = max_tokens or (template and template.longest_answer) or source.max_tokens
-            if samples is not None or needs_agreement:
-                source.samples = SAMPLES if samples is None else samples
-            if template and template.temperature:
-                source.temperatures = mix.votes.temperatures = [template.temperature]
+        if no_labels:
+            mix.drop_labels()
+        mix.ask_as(
+            max_tokens or (template.longest_answer if template else None),
+            template.temperature if template else None,
+            SAMPLES if samples is None and (no_labels or AGREEMENT_TASKS & set(tasks)) else samples,
+        )
         if token_budget is not None:
             mix.continuations.token_budget = token_budget
         if vote_questions is not None or start_from or no_labels:
@@ -117,20 +132,20 @@ def fit(
         if out_of_scope is not None:
             mix.out_of_scope.requests = out_of_scope
         plan = FitPlan(
-            mix,
-            data_dir,
-            template,
-            judge,
-            start_from,
-            tasks,
-            lora_epochs,
-            states,
-            weights,
-            embedding_model,
-            concurrency,
-            run_file,
-            out,
-            if_missing,
+            recipe=mix,
+            data_dir=data_dir,
+            template=template,
+            judge=judge,
+            start_from=start_from,
+            lora_tasks=tasks,
+            lora_epochs=lora_epochs,
+            states=states,
+            weights=weights,
+            embedding_model=embedding_model,
+            concurrency=concurrency,
+            run_file=run_file,
+            out=out,
+            if_missing=if_missing,
         )
         await fit(engines, plan)
 

@@ -79,6 +79,7 @@ Supplied = Annotated[
         help="Score answers that others wrote: logged ones, or right and wrong ones made from --data.",
     ),
 ]
+ShowOptions = Annotated[bool, Option(help="With --supplied: a question lists its options.")]
 JudgeUrl = Annotated[
     str | None, Option(metavar="URL", help="An OpenAI-compatible API whose model grades the answers.")
 ]

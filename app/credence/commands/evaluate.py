@@ -17,7 +17,7 @@ from credence.errors import CredenceError
 from credence.evaluation.answers import Measurement, measure_answers
 from credence.evaluation.sca import measure_sca, sca_table
 from credence.evaluation.step_summary import steps_table
-from credence.evaluation.summary import result_table, title_of
+from credence.evaluation.tables import result_table, title_of
 from credence.evaluation.trials import Examiner, TrialPlan, unseen
 from credence.fitting.judge import open_grader
 from credence.fitting.recipe import Source

@@ -26,7 +26,7 @@ from credence.sampling.embedder import Embedder
 from credence.scoring.adapter import FILE_NAME, Adapter, load_adapter, save_adapter
 from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
 from credence.scoring.scope import wants_json
-from credence.settings import EngineSettings, JudgeSettings, LoraTask, StateMethod
+from credence.settings import AGREEMENT_TASKS, EngineSettings, JudgeSettings, LoraTask, StateMethod
 from credence.shipped import ADAPTERS, DEFAULT_MODEL
 
 logger = logging.getLogger(__name__)
@@ -72,6 +72,11 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
             )
         weights, slug = plan.weights or model.parent or model.root, _slug(model)
         embedding = load_output_embedding(weights)
+        tuner = None
+        if plan.lora_tasks:
+            from credence.fitting.lora.tuner import Tuner  # PEFT takes seconds to import
+
+            tuner = Tuner(weights)  # now, so that a model that cannot be trained is refused before it answers
         needed = [row for readout in base.readouts.values() for row in readout.rows] if base else []
         states = stack.enter_context(open_states(plan.states, engine, model.name, weights, embedding, needed))
         run_file = plan.run_file or Path("runs") / f"{slug}.sqlite"
@@ -84,11 +89,10 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         harvest = await harvester.harvest(asks, recipe.continuations)
         name = recipe.name if recipe.name and recipe.model in (model.name, model.root) else slug
         trainer = None
-        if plan.lora_tasks:
-            from credence.fitting.lora.training import Trainer  # PEFT takes seconds to import
-            from credence.fitting.lora.tuner import Tuner
+        if tuner:
+            from credence.fitting.lora.training import Trainer
 
-            trainer = Trainer(Tuner(weights), harvest, embedder, plan.lora_tasks, plan.lora_epochs, plan.out)
+            trainer = Trainer(tuner, harvest, embedder, plan.lora_tasks, plan.lora_epochs, plan.out)
         adapter = await (
             adapt(name, base, harvest) if base else assemble_adapter(name, harvest, embedder, trainer)
         )
@@ -101,7 +105,7 @@ def _check_plan(plan: FitPlan, asks: list[Ask], base: Adapter | None) -> None:
     answered = [ask for ask in asks if ask.source.use == "answers"]
     if base and (unlabelled or plan.lora_tasks or base.lora):
         raise CredenceError("--from needs labels, and goes with no LoRA.")
-    if base and not answered and "supplied" not in base.readouts:
+    if base and not answered and not (base.labelled and "supplied" in base.readouts):
         raise CredenceError(f"{base.id} was not fitted on supplied answers, so it cannot be adapted to some.")
     if base:
         require_enough_questions(asks, FEWEST_FITTED_QUESTIONS, "answers" if answered else "supplied")
@@ -112,7 +116,7 @@ def _check_plan(plan: FitPlan, asks: list[Ask], base: Adapter | None) -> None:
             "Logged replies cannot be fitted under a schema or tools, since their logprobs would differ from "
             "served ones. Give the questions with their right answers."
         )
-    needs_agreement = unlabelled or {"stated", "pairwise"} & set(plan.lora_tasks)
+    needs_agreement = unlabelled or AGREEMENT_TASKS & set(plan.lora_tasks)
     if needs_agreement and not all(
         ask.is_sampled and ask.source.samples >= FEWEST_SAMPLES for ask in answered
     ):

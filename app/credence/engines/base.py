@@ -16,6 +16,7 @@ import numpy as np
 Json = dict[str, Any]
 
 MAX_ROWS_PER_READ = 128  # vLLM's limit on `logprob_token_ids`
+LORA_WEIGHTS, LORA_CONFIG = "adapter_model.safetensors", "adapter_config.json"  # PEFT's files
 
 
 def is_logprob(value: object) -> bool:

@@ -25,7 +25,7 @@ def base_url_of(text: str, peer: str = "The engine") -> URL:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
         raise CredenceError(f"{peer} needs a URL such as http://127.0.0.1:8100/v1.")
-    return (url if url.name == "v1" else url / "v1") / ""
+    return (url if any(part.startswith("v1") for part in url.parts) else url / "v1") / ""
 
 
 class HttpClient:

@@ -15,7 +15,6 @@ from credence.errors import EngineError, RequestError, UnfitEngine
 
 _PROBE = "A word:"
 _SLOTS_FOR_READS = 1 / 4
-_TEMPLATE_FIELDS = ("tools", "chat_template", "chat_template_kwargs")
 
 
 def lora_flags(folders: Sequence[Path]) -> str:
@@ -117,8 +116,7 @@ class VllmEngine:
     async def tokenize(self, model: str, source: str | list[Json], request: Json | None = None) -> list[int]:
         content: Json = {"prompt": source, "add_special_tokens": False}
         if not isinstance(source, str):
-            content = {name: value for name, value in (request or {}).items() if name in _TEMPLATE_FIELDS}
-            content["messages"] = source
+            content = _template_fields(request or {}) | {"messages": source}
         reply = await self._client.call("../tokenize", {"model": model} | content)
         with _expecting("token ids"):
             return list(reply["tokens"])
@@ -165,6 +163,16 @@ class VllmEngine:
         with _expecting("top logprobs"):
             steps = reply["choices"][0]["logprobs"]["top_logprobs"]
             return all(len(step) >= 3 and all(map(is_logprob, step.values())) for step in steps)
+
+
+def _template_fields(request: Json) -> Json:
+    """/tokenize lacks two fields that the chat route hands to the template."""
+    given = {name: value for name, value in request.items() if value is not None}
+    arguments: Json = {name: given[name] for name in ("documents", "reasoning_effort") if name in given}
+    if "reasoning_effort" in given:
+        arguments["enable_thinking"] = given["reasoning_effort"] != "none"
+    fields = {name: given[name] for name in ("tools", "chat_template") if name in given}
+    return fields | {"chat_template_kwargs": arguments | given.get("chat_template_kwargs", {})}
 
 
 def _read_request(model: str, token_ids: Sequence[int], rows: Sequence[int]) -> Json:

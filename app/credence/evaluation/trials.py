@@ -16,10 +16,10 @@ from credence.fitting.run_store import RunStore
 from credence.fitting.template import RequestTemplate
 from credence.fitting.workers import skip_if_too_long
 from credence.scoring.adapter import Adapter
+from credence.scoring.assessment import supplied_answer
 from credence.scoring.leaves import find_leaves
 from credence.scoring.scope import wants_json
 from credence.scoring.scorer import Scorer
-from credence.scoring.supplied import supplied_answer
 from credence.scoring.transcript import SCORING_FIELDS, Answer, answers_in
 from credence.settings import Strategy
 
@@ -55,6 +55,7 @@ class TrialPlan:
     template: RequestTemplate | None = None
     method: str = "cnf"
     baseline_samples: int = 0
+    supplied: bool = False
 
     def request(self, question: Question, temperature: float) -> Json:
         text = "\n".join(filter(None, [question_text(question), self.instruction]))
@@ -137,7 +138,7 @@ async def answer_trial(
     """None where there is no score."""
     request = plan.request(question, temperature)
     if question.reply is not None:
-        return await _supplied_trial(examiner, question, request, question.reply)
+        return await _given_trial(examiner, plan, question, request, question.reply)
     options: Json = {"segments": "none"} | ({"method": plan.method} if plan.method != "cnf" else {})
     if question.task == "json" and examiner.scorer.has("field") and wants_json(request):
         options["fields"] = True
@@ -158,12 +159,25 @@ async def answer_trial(
     return Trial(question, request, answer, right, confidence, forecast["confidence"]["score"], fields)
 
 
-async def _supplied_trial(examiner: Examiner, question: Question, request: Json, text: str) -> Trial | None:
-    messages = [*request["messages"], {"role": "assistant", "content": text}]
-    reply = await examiner.post(
-        "confidence/score", request | {"messages": messages, "confidence": {"segments": "none"}}
-    )
-    if reply is None or reply["confidence"]["score"] is None:
+async def _given_trial(
+    examiner: Examiner, plan: TrialPlan, question: Question, request: Json, text: str
+) -> Trial | None:
+    """A logged reply gets the score that it would have had, and a supplied one that of its own route."""
+    scorer = examiner.scorer
+    try:
+        answer = await supplied_answer(scorer.engine, scorer.model, request, text)
+    except RequestError as error:
+        skip_if_too_long(error, "the test")
         return None
-    answer = await supplied_answer(examiner.scorer.engine, examiner.scorer.model, request, text)
-    return Trial(question, request, answer, await examiner.grader.grade(question, text), reply["confidence"])
+    if plan.supplied:
+        messages = [*request["messages"], {"role": "assistant", "content": text}]
+        reply = await examiner.post(
+            "confidence/score", request | {"messages": messages, "confidence": {"segments": "none"}}
+        )
+        confidence = reply["confidence"] if reply else {"score": None}
+    else:
+        method = scorer.score_stated if plan.method == "stated" else scorer.score
+        confidence = (await method(request, answer)).model_dump()
+    if confidence["score"] is None:
+        return None
+    return Trial(question, request, answer, await examiner.grader.grade(question, text), confidence)

@@ -71,6 +71,10 @@ async def adapt(name: str, base: Adapter, harvest: Harvest) -> Adapter:
     changes = {"seen_questions": f"{base.seen_questions} {own.seen_questions}"}
     if main == "answer":
         return own.model_copy(update=changes | {"readouts": readouts})
-    scope = base.scope.model_copy(update={"max_supplied_tokens": own.scope.max_supplied_tokens})
-    kept = {"name": name, "readouts": own.readouts, "scope": scope, "data": base.data + own.data}
+    kept = {
+        "name": name,
+        "readouts": own.readouts,
+        "supplied_scope": own.supplied_scope,
+        "data": base.data + own.data,
+    }
     return Adapter(**dict(base) | changes | kept | {"held_out": base.held_out | held_out})

@@ -32,6 +32,8 @@ class Ask:
 
     @property
     def temperature(self) -> float:
+        if self.question.reply is not None and self.source.log_temperature is not None:
+            return self.source.log_temperature
         return self.source.temperatures[self.question.seed % len(self.source.temperatures)]
 
     @property

@@ -7,6 +7,7 @@ from itertools import chain
 
 from credence.engines.base import Engine, LocalModel, ServedModel
 from credence.engines.selection import open_embedded
+from credence.errors import CredenceError
 from credence.fitting.asks import Ask
 from credence.fitting.consistency import agreements
 from credence.fitting.harvest import Harvest
@@ -53,6 +54,10 @@ class Harvester:
     async def harvest(self, asks: list[Ask], continuations: Continuations) -> Harvest:
         await check_states(self.states, self.engine, self.model.name, self.embedding)
         await require_same_model(self.engine, self.model.name, self.grader.store)
+        if logged := next(
+            (a for a in asks if a.question.reply is not None and a.source.use == "answers"), None
+        ):
+            await require_no_thinking(self.engine, self.model.name, logged)
         collector = Collector(self.engine, self.model, self.states, self.grader.store)
         drawn = await collector.collect(asks, self.concurrency)
         labelled = bool(self.grader.judge) or all(ask.source.labelled for ask in asks)
@@ -77,4 +82,18 @@ class Harvester:
 
         return dict(
             zip(rollouts, await map_with_progress(grade, rollouts, self.concurrency, "Grading"), strict=True)
+        )
+
+
+async def require_no_thinking(engine: Engine, model: str, ask: Ask) -> None:
+    reply = await engine.complete(ask.request(model=model, max_tokens=4, temperature=0))
+    message = reply["choices"][0]["message"]
+    if (
+        message.get("reasoning")
+        or message.get("reasoning_content")
+        or "<think>" in (message.get("content") or "")
+    ):
+        raise CredenceError(
+            f"{model} thinks before it answers, and logged replies lack those thoughts. Give "
+            "questions with their right answers, or a --request-template that turns thinking off."
         )

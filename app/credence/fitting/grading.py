@@ -5,7 +5,14 @@ import re
 from typing import Any
 
 from credence.fitting.questions import Question
-from credence.sampling.extraction import chosen_label, contains, final_number, plain_words
+from credence.sampling.extraction import (
+    chosen_label,
+    contains,
+    final_number,
+    plain_words,
+    unfenced,
+    without_thoughts,
+)
 from credence.sampling.numbers import parse_number
 from credence.scoring.leaves import Leaf, leaves_in
 
@@ -32,7 +39,7 @@ _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]", re.MULTILINE)
 
 
 def is_right(question: Question, reply: str) -> bool:
-    reply = reply.rpartition("</think>")[2]
+    reply = unfenced(without_thoughts(reply))
     if question.task == "json":
         given = leaves_in(reply)
         return any(

@@ -51,6 +51,8 @@ class Harvest:
         own = [
             r for r in self.answers if r.temperature == 0 and r.ask.part == "readout" and not r.ask.settings
         ]
+        spared = {r.ask.question.group for r in supplied if r.ask.part != "readout"}
+        own = [rollout for rollout in own if rollout.ask.question.group not in spared]
         own.sort(key=lambda rollout: rollout.ask.question.seed)
         return Table.of(purpose, supplied + own[: min(_OWN_AMONG_SUPPLIED, len(supplied) // 2)], self.targets)
 
@@ -72,7 +74,8 @@ class Harvest:
             "revision": self.embedding.revision,
             "tokenizer_hash": await tokenizer_hash(self.engine, self.model),
             "labelled": self.grader is not None,
-            "scope": self.scope(),
+            "scope": _scope(self.answers or self.drawn),
+            "supplied_scope": _scope(self.of_use("supplied")) if self.of_use("supplied") else None,
             "data": self._summaries(),
             "fitting": fitting,
             "canaries": await record_canaries(self.engine, self.model, readouts["answer"].rows),
@@ -80,19 +83,6 @@ class Harvest:
             "seen_questions": " ".join(sorted({rollout.ask.question.fingerprint for rollout in graded})),
         }
         return Adapter.model_validate(own | parts)
-
-    def scope(self) -> Scope:
-        rollouts, supplied = self.answers or self.drawn, self.of_use("supplied")
-        found = [settings_of(ask.settings) for ask in {rollout.ask for rollout in rollouts}]
-        varied = {n for n in set().union(*found) if len({s.get(n) for s in found}) > _VALUES_THAT_GENERALISE}
-        ways = {tuple(sorted((n, ANY_VALUE if n in varied else v) for n, v in s.items())) for s in found}
-        return Scope(
-            max_temperature=max(rollout.temperature for rollout in rollouts),
-            max_prompt_tokens=_LENGTH_MARGIN * max(len(r.answer.prompt_ids) for r in rollouts),
-            max_answer_tokens=_LENGTH_MARGIN * max(len(r.answer.token_ids) for r in rollouts),
-            max_supplied_tokens=_LENGTH_MARGIN * max((len(r.answer.token_ids) for r in supplied), default=0),
-            settings=[dict(way) for way in sorted(ways)],
-        )
 
     def _summaries(self) -> list[DataSummary]:
         by_source: dict[str, list[Rollout]] = {}
@@ -110,3 +100,15 @@ class Harvest:
             )
             for name, some in by_source.items()
         ]
+
+
+def _scope(rollouts: list[Rollout]) -> Scope:
+    found = [settings_of(ask.settings) for ask in {rollout.ask for rollout in rollouts}]
+    varied = {n for n in set().union(*found) if len({s.get(n) for s in found}) > _VALUES_THAT_GENERALISE}
+    ways = {tuple(sorted((n, ANY_VALUE if n in varied else v) for n, v in s.items())) for s in found}
+    return Scope(
+        max_temperature=max(rollout.temperature for rollout in rollouts),
+        max_prompt_tokens=_LENGTH_MARGIN * max(len(r.answer.prompt_ids) for r in rollouts),
+        max_answer_tokens=_LENGTH_MARGIN * max(len(r.answer.token_ids) for r in rollouts),
+        settings=[dict(way) for way in sorted(ways)],
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credence.engines.logit_shape import LogitShape
+from credence.engines.logit_shape import LogitShape, capped
 from credence.errors import CredenceError
 
 _SINGLE_FILE = "model.safetensors"
@@ -20,8 +20,7 @@ class OutputEmbedding:
     revision: str | None = None
 
     def logits(self, states: np.ndarray, rows: list[int]) -> np.ndarray:
-        raw = states @ self.rows[rows].T
-        return np.asarray(self.cap * np.tanh(raw / self.cap) if self.cap else raw)
+        return capped(np.asarray(states @ self.rows[rows].T), self.cap, np.tanh)
 
 
 def load_output_embedding(root: str) -> OutputEmbedding:

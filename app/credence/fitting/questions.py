@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from credence.engines.base import Json
+from credence.engines.base import Json, message_text
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -55,6 +55,12 @@ class Question(_Row):
             raise ValueError("`answers` must hold labels of `choices`")
         if self.messages and self.messages[-1].get("role") != "user":
             raise ValueError("`messages` must end with the user's question")
+        if self.messages and (self.context or self.choices):
+            shown = "\n".join(map(message_text, self.messages))
+            if not all(text in shown for text in [self.context or "", *(c.text for c in self.choices)]):
+                raise ValueError(
+                    "`messages` is asked as it is, so it must hold the `context` and the `choices`"
+                )
         return self
 
     def held_to(self, schema: Json) -> Self:

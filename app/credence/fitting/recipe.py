@@ -42,6 +42,8 @@ class Source(_Strict):
     json_share: float = Field(0, ge=0, le=1)  # of the questions are asked for a JSON object of one field
     supplied: bool = False  # fit the score of answers that others wrote, and generate nothing
     show_options: bool = False  # with `supplied`: the question lists its options
+    replies: bool = True  # false: ask again where the file has a logged reply
+    log_temperature: float | None = Field(None, ge=0, le=2)  # at which its logged replies were drawn
     labelled: bool = True  # false: the file needs no answers
     credit: str = ""
 
@@ -96,6 +98,22 @@ class Recipe(_Strict):
     votes: Votes = Votes()
     out_of_scope: OutOfScope = OutOfScope()
     sources: list[Source] = []
+
+    def ask_as(self, max_tokens: int | None, temperature: float | None, samples: int | None) -> None:
+        """What is given replaces each source's own setting."""
+        self.out_of_scope.max_tokens = max_tokens or self.out_of_scope.max_tokens
+        for source in self.sources:
+            source.max_tokens = max_tokens or source.max_tokens
+            source.samples = source.samples if samples is None else samples
+            source.log_temperature = source.log_temperature if temperature is None else temperature
+            if temperature:
+                source.temperatures = self.votes.temperatures = [temperature]
+
+    def drop_labels(self) -> None:
+        """A supplied answer has no samples to agree with."""
+        self.sources = [
+            s.model_copy(update={"labelled": False, "replies": False}) for s in self.sources if not s.supplied
+        ]
 
     @property
     def all_sources(self) -> list[Source]:

@@ -16,12 +16,12 @@ from credence.fitting.asks import Ask
 from credence.fitting.run_store import RunStore
 from credence.fitting.states import StateSource
 from credence.fitting.workers import map_with_progress, skip_if_too_long
+from credence.scoring.assessment import supplied_answer
 from credence.scoring.canaries import TOLERANCE, Canary, canary_drift, record_canaries
 from credence.scoring.fields import MAX_FIELDS
 from credence.scoring.leaves import Leaf, find_leaves
 from credence.scoring.positions import positions_in
 from credence.scoring.scope import wants_json
-from credence.scoring.supplied import supplied_answer
 from credence.scoring.transcript import SCORING_FIELDS, Answer, Position, Transcript, answers_in
 from credence.settings import STRATEGIES, Strategy
 

@@ -47,6 +47,8 @@ def load_source(source: Source, data_dir: Path) -> list[Question]:
 
 
 def chosen_from(found: list[Question], source: Source) -> list[Question]:
+    if not source.replies:
+        found = [question.model_copy(update={"reply": None, "right": None}) for question in found]
     if source.retrieval:
         return with_distractors(found, source.retrieval, source.questions)
     if source.longest_question:

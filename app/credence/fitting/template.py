@@ -13,6 +13,7 @@ from credence.fitting.questions import Question
 _SLOT = "{question}"
 # These say how one reply is delivered, and a fit or an evaluation sets its own.
 _DELIVERY = {"model", "stream", "stream_options", "n", "seed", "logprobs", "top_logprobs", "confidence"}
+_DELIVERY |= {"include_reasoning", "return_token_ids", "user", "metadata", "cache_salt"}
 
 
 class RequestTemplate(BaseModel):

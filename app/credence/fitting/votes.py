@@ -13,7 +13,7 @@ from credence.sampling.sca import Spread
 from credence.sampling.tally import Tally
 from credence.scoring.adapter import Evidence, Record, SampleScope, ScaFit, VoteFit
 from credence.scoring.readout import Logistic
-from credence.scoring.scope import DEFAULT_TEMPERATURE
+from credence.scoring.scope import DEFAULT_TEMPERATURE, narrowing_of
 
 _FEWEST_QUESTIONS = 40
 _HOPES = np.geomspace(0.1, 0.002, 18).round(4)  # from the fewest samples to the most
@@ -106,7 +106,9 @@ def gather_evidence(polls: list[Poll], with_votes: bool) -> Evidence:
     kept: dict[str, dict[object, Record]] = {"calibration": {}, "held_out": {}}
     for poll in polls:
         ask, record = poll.ask, poll.record
-        if ask.source.several_answers:
+        if ask.source.several_answers or (
+            ask.question.reply is not None and ask.source.log_temperature is None
+        ):
             continue
         found = kept[ask.part]
         if record.greedy_first:
@@ -131,7 +133,12 @@ def _tallies(record: Record) -> Iterator[Tally]:
 def _scope(polls: list[Poll]) -> SampleScope:
     temperatures = [poll.record.temperature for poll in polls]
     most = max(len(poll.record.samples) for poll in polls)
-    return SampleScope(max_samples=most, min_temperature=min(temperatures), max_temperature=max(temperatures))
+    return SampleScope(
+        max_samples=most,
+        min_temperature=min(temperatures),
+        max_temperature=max(temperatures),
+        narrowing=narrowing_of(polls[0].ask.settings),
+    )
 
 
 def _logistic(features: np.ndarray, labels: list[bool], weights: np.ndarray | None = None) -> Logistic | None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from credence.concurrency import together
+from credence.concurrency import few_at_a_time
 from credence.errors import RequestError
 
 logger = logging.getLogger(__name__)
@@ -25,14 +25,11 @@ def skip_if_too_long(error: RequestError, source: str) -> None:
 async def map_with_progress(
     work: Callable[[_Item], Awaitable[_Result]], items: Sequence[_Item], concurrency: int, label: str
 ) -> list[_Result]:
-    results: dict[int, _Result] = {}
-    pending = enumerate(items)
     with tqdm(total=len(items), desc=label, smoothing=0.01, mininterval=1) as bar:
 
-        async def worker() -> None:
-            for index, item in pending:
-                results[index] = await work(item)
-                bar.update()
+        async def counted(item: _Item) -> _Result:
+            result = await work(item)
+            bar.update()
+            return result
 
-        await together(worker() for _ in range(concurrency))
-    return [results[index] for index in range(len(items))]
+        return await few_at_a_time(counted, items, concurrency)

@@ -10,6 +10,16 @@ _FILLERS = frozenset({"a", "an", "the", "and", "of"})
 _STATED = r"(?i:answer(?: is| would be)?|(?:correct|best) (?:option|choice)(?: is)?)[\s:*]{0,8}(?i:option )?"
 
 
+def without_thoughts(reply: str) -> str:
+    """An engine without a reasoning parser leaves them in the content."""
+    return reply.rpartition("</think>")[2]
+
+
+def unfenced(reply: str) -> str:
+    fenced = re.fullmatch(r"```\w*\n(.*)```", reply.strip(), re.DOTALL)
+    return fenced[1] if fenced else reply
+
+
 def chosen_label(options: Mapping[str, str], reply: str) -> str | None:
     """None where the reply picks no option or several, or its letter and its text disagree."""
     labels = "|".join(map(re.escape, options))

@@ -8,7 +8,7 @@ import numpy as np
 
 from credence.engines.base import Json, message_text
 from credence.sampling.embedder import Embedder
-from credence.sampling.extraction import chosen_label, final_number, plain_words
+from credence.sampling.extraction import chosen_label, final_number, plain_words, unfenced, without_thoughts
 from credence.sampling.numbers import NUMBER
 
 # The cosine from which two claims mean the same: where one only adds words to the other, where both are
@@ -35,7 +35,6 @@ _SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!?])(?<!Mrs\.)\s|(?<=\d\d[.!?])\s|
 _STATED_ANSWER = re.compile(r"\banswer(?: is|:)[\s:*]{0,8}(\w.*)", re.IGNORECASE)
 _LEAD_IN = re.compile(r"\W*step \d", re.IGNORECASE)
 _NEGATION = re.compile(r"\b(?:no|not|never|neither|none|cannot|false)\b|n['’]t\b", re.IGNORECASE)
-_FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 _WORD = re.compile(r"\d[\d,.]*\d|[^\W_]+(?:['’][^\W_]+)?")
 _EMPTY_WORDS = frozenset(
     plain_words(
@@ -111,7 +110,7 @@ class Clusters:
         return len(self._leaders) - 1
 
     async def claim(self, message: Json) -> Claim:
-        reply = (message.get("content") or "").rpartition("</think>")[2]
+        reply = without_thoughts(message.get("content") or "")
         if calls := message.get("tool_calls"):
             functions = [call.get("function") or {} for call in calls]
             return Claim(
@@ -194,9 +193,8 @@ def _options_in(question: str) -> dict[str, str]:
 
 def _json_value(text: str) -> str | None:
     """An object or array, in one spelling."""
-    fenced = _FENCED.fullmatch(text.strip())
     try:
-        value = json.loads(fenced[1] if fenced else text, parse_float=_shortest)
+        value = json.loads(unfenced(text), parse_float=_shortest)
         return json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else None
     except (ValueError, RecursionError):
         return None

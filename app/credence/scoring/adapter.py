@@ -14,7 +14,7 @@ from credence.errors import CredenceError
 from credence.scoring.canaries import Canary
 from credence.scoring.lora import Lora, lora_name
 from credence.scoring.readout import Calibrator, Finite, Logistic, Readout
-from credence.scoring.scope import Scope, is_narrowed, temperature_of
+from credence.scoring.scope import Scope, narrowing_of, temperature_of
 from credence.scoring.statistics import COUNTS, Purpose
 from credence.settings import STRATEGIES, Strategy
 
@@ -44,10 +44,11 @@ class SampleScope(Finite):
     max_samples: int
     min_temperature: float
     max_temperature: float
+    narrowing: dict[str, float] = Field(default_factory=dict)
 
     def covers(self, request: Json, samples: int) -> bool:
         in_range = self.min_temperature <= temperature_of(request) <= self.max_temperature
-        return samples <= self.max_samples and in_range and not is_narrowed(request)
+        return samples <= self.max_samples and in_range and narrowing_of(request) == self.narrowing
 
 
 class VoteFit(Finite):
@@ -122,6 +123,7 @@ class Adapter(BaseModel):
     canaries: list[Canary]
     readouts: dict[Purpose, Readout]
     # Each of these is missing where the fit had too little of the data that it needs.
+    supplied_scope: Scope | None = None
     segments: SegmentFit | None = None
     votes: VoteFit | None = None
     sca: ScaFit | None = None

@@ -4,9 +4,9 @@ import numpy as np
 
 from credence.concurrency import together
 from credence.engines.base import Json
+from credence.scoring.assessment import require_room
 from credence.scoring.lora import pair_chat, pair_logit
 from credence.scoring.scorer import Scorer
-from credence.scoring.supplied import require_room
 
 
 def chance_of_first(a: float, b: float) -> float:

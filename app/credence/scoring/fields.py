@@ -1,8 +1,6 @@
 """A score for each leaf of a JSON answer: one read after each value."""
 
-import asyncio
-
-from credence.concurrency import together
+from credence.concurrency import few_at_a_time
 from credence.engines.base import Json
 from credence.scoring.leaves import Leaf, find_leaves
 from credence.scoring.scorer import Scorer
@@ -16,11 +14,10 @@ _MOST_READS_IN_FLIGHT = 16
 async def score_fields(scorer: Scorer, request: Json, answer: Answer | None) -> dict[str, float | None]:
     if answer is None:
         return {}
-    leaves, in_flight = find_leaves(answer), asyncio.Semaphore(_MOST_READS_IN_FLIGHT)
+    leaves = find_leaves(answer)
     located = [leaf for leaf in leaves.values() if leaf][:MAX_FIELDS]
 
     async def score(leaf: Leaf) -> tuple[str, float | None]:
-        async with in_flight:
-            return leaf.pointer, (await scorer.score_field(request, answer, leaf, located)).score
+        return leaf.pointer, (await scorer.score_field(request, answer, leaf, located)).score
 
-    return dict.fromkeys(leaves) | dict(await together(map(score, located)))
+    return dict.fromkeys(leaves) | dict(await few_at_a_time(score, located, _MOST_READS_IN_FLIGHT))

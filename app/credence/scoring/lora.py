@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from credence.engines.base import Engine, Json, message_text
+from credence.engines.base import LORA_CONFIG, LORA_WEIGHTS, Engine, Json, message_text
 from credence.scoring.canaries import Canary
 from credence.scoring.readout import Calibrator, Finite
 from credence.settings import LoraTask
 
 NAME_PREFIX = "credence-lora-"
-WEIGHTS_FILE, CONFIG_FILE = "adapter_model.safetensors", "adapter_config.json"
 # The next token is the first decimal of the probability.
 _STATED_CUE = "\n\nProbability that this is right: 0."
 
@@ -42,7 +41,7 @@ async def find_vocabulary(engine: Engine, model: str) -> Vocabulary:
 
 
 def lora_name(folder: Path) -> str:
-    content = b"".join((folder / name).read_bytes() for name in (WEIGHTS_FILE, CONFIG_FILE))
+    content = b"".join((folder / name).read_bytes() for name in (LORA_WEIGHTS, LORA_CONFIG))
     return NAME_PREFIX + hashlib.sha256(content).hexdigest()[:12]
 
 

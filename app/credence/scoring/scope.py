@@ -15,6 +15,7 @@ DEFAULT_TEMPERATURE = 1.0  # as in OpenAI's API
 _RESHAPING: dict[str, list[Any]] = {
     "response_format": [{"type": "text"}],
     "repetition_penalty": [1],
+    "tool_choice": ["auto", "none"],
     "add_generation_prompt": [True],
     "return_tokens_as_token_ids": [False],  # the statistics need each token's text
     **{name: [0] for name in ("frequency_penalty", "presence_penalty", "min_tokens")},
@@ -35,15 +36,14 @@ class Scope(BaseModel):
     max_temperature: float
     max_prompt_tokens: int
     max_answer_tokens: int
-    max_supplied_tokens: int = 0
     settings: list[dict[str, str]] = [{}]  # each way of asking that was fitted, as `settings_of` gives it
 
-    def covers(self, request: Json, answer: Answer, supplied: bool = False) -> bool:
+    def covers(self, request: Json, answer: Answer) -> bool:
         given = settings_of(request)
         return (
             temperature_of(request) <= self.max_temperature
             and len(answer.prompt_ids) <= self.max_prompt_tokens
-            and len(answer.token_ids) <= (self.max_supplied_tokens if supplied else self.max_answer_tokens)
+            and len(answer.token_ids) <= self.max_answer_tokens
             and any(
                 fitted.keys() == given.keys()
                 and all(fitted[name] in (ANY_VALUE, given[name]) for name in given)
@@ -57,11 +57,10 @@ def temperature_of(request: Json) -> float:
     return DEFAULT_TEMPERATURE if temperature is None else float(temperature)
 
 
-def is_narrowed(request: Json) -> bool:
+def narrowing_of(request: Json) -> dict[str, float]:
     """Samples from a cut-down distribution agree more often, without being right more often."""
-    return (
-        request.get("top_p") not in (None, 1) or (request.get("top_k") or 0) > 0 or bool(request.get("min_p"))
-    )
+    neutral = {"top_p": (1,), "top_k": (0, -1), "min_p": (0,)}
+    return {name: request[name] for name in neutral if request.get(name) not in (None, *neutral[name])}
 
 
 def settings_of(request: Json) -> dict[str, str]:

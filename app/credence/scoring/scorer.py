@@ -144,7 +144,8 @@ class Scorer:
             return self.confidence(None, "read_failed")
         inputs = readout_inputs(read, statistics)
         score = round(float((calibrator or readout.calibrator)(readout.logits(inputs))), 4)
-        if not self.adapter.scope.covers(request, text, purpose == "supplied") or readout.is_unlike(inputs):
+        scope = self.adapter.supplied_scope if purpose == "supplied" else self.adapter.scope
+        if not (scope and scope.covers(request, text)) or readout.is_unlike(inputs):
             return self.confidence(score, "out_of_scope")
         return self.confidence(score, None if self.adapter.labelled else "no_labels")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from credence.engines.base import LORA_CONFIG, LORA_WEIGHTS
 from credence.engines.embedded.attention import Span
 
 _PREFIX, _DOWN, _UP = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
@@ -24,8 +25,8 @@ class Loras:
         self.names: set[str] = set()
 
     def load(self, name: str, folder: Path) -> None:
-        config = json.loads((folder / "adapter_config.json").read_bytes())
-        weights = load_file(folder / "adapter_model.safetensors", str(self._device))
+        config = json.loads((folder / LORA_CONFIG).read_bytes())
+        weights = load_file(folder / LORA_WEIGHTS, str(self._device))
         for key in weights:
             if key.endswith(_DOWN):
                 module = self._model.get_submodule(key.removeprefix(_PREFIX).removesuffix(_DOWN))

@@ -8,7 +8,7 @@ from transformers import AttentionInterface, AutoModelForCausalLM
 
 from credence.engines.embedded.attention import Batch, Span, attention_forward
 from credence.engines.embedded.lora import Loras
-from credence.engines.logit_shape import LogitShape
+from credence.engines.logit_shape import LogitShape, capped
 from credence.errors import CredenceError
 
 AttentionInterface.register("credence", attention_forward)
@@ -52,8 +52,7 @@ class Network:
     def logits(self, slots: list[int]) -> torch.Tensor:
         """The logits of the token after each slot's."""
         logits: torch.Tensor = self._model.get_output_embeddings()(self._states[slots])
-        logits, cap = logits.float() * self._shape.scale, self._shape.cap
-        return (cap * (logits / cap).tanh() if cap else logits).cpu()
+        return capped(logits.float() * self._shape.scale, self._shape.cap, torch.tanh).cpu()
 
     @torch.inference_mode()
     def _switch_attention(self, name: str) -> None:

@@ -6,7 +6,8 @@ from jinja2 import Environment, PackageLoader
 from credence.engines.base import Json
 from credence.evaluation.answers import Measurement
 from credence.evaluation.report import charts
-from credence.evaluation.summary import logprob_signals, remarks, rival_columns, signal_rows, title_of
+from credence.evaluation.summary import logprob_signals, rival_columns
+from credence.evaluation.tables import remarks, signal_rows, title_of
 from credence.evaluation.trials import Trial
 from credence.fitting.figures import shown
 from credence.fitting.metrics import auroc, highest_error

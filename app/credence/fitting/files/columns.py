@@ -80,7 +80,7 @@ def find_columns(
             columns[role] = found[0]
         elif role in named:
             raise CredenceError(f"{place} has no column `{named[role]}`. It has: {', '.join(names)}.")
-    _settle_replies(columns, named, place)
+    _settle_replies(columns, named, labelled, place)
     needed = [("question", "messages"), *[("answers", "aliases", "right")] * labelled]
     for role, *substitutes in needed:
         if not columns.keys() & {role, *substitutes}:
@@ -94,11 +94,13 @@ def find_columns(
     return columns
 
 
-def _settle_replies(columns: dict[str, str], named: Mapping[str, str], place: str) -> None:
-    """A reply counts only beside its grade, and beside a grade `answer` is the reply."""
+def _settle_replies(columns: dict[str, str], named: Mapping[str, str], labelled: bool, place: str) -> None:
+    """A reply counts only where it has a grade or can get one, and beside a grade `answer` is the reply."""
     if "right" not in columns:
-        if columns.pop("reply", None) and "reply" in named:
+        if labelled and "reply" in named:
             raise CredenceError(f"{place} has replies but no grades. Name them with --column right=NAME.")
+        if labelled:
+            columns.pop("reply", None)
     elif "reply" not in columns:
         if "answers" not in named and plain_name(columns.get("answers")) == "answer":
             columns["reply"] = columns.pop("answers")

@@ -74,12 +74,18 @@ def _draft(row: Row, columns: dict[str, str], labelled: bool) -> Json:
         and messages
         and all(isinstance(message, dict) for message in messages)
     ):
-        if "right" in columns and len(messages) > 1 and messages[-1].get("role") == "assistant":
+        if (
+            ("right" in columns or not labelled)
+            and len(messages) > 1
+            and messages[-1].get("role") == "assistant"
+        ):
             *messages, last = messages
-            given["reply"] = message_text(last)
+            given["reply"] = last
         draft |= {"messages": messages, "question": message_text(messages[-1])}
     if "right" in columns:
-        draft |= _logged(row, given, columns["right"])
+        draft["right"] = _grade(row, given, columns["right"])
+    if "right" in columns or "reply" in given:
+        draft["reply"] = _reply(row, given.get("reply", ""))
     by_column = [
         {"label": label, "text": _text(row, given[label])} for label in sorted(given) if len(label) == 1
     ]
@@ -104,16 +110,23 @@ def _draft(row: Row, columns: dict[str, str], labelled: bool) -> Json:
     return draft
 
 
-def _logged(row: Row, given: Json, column: str) -> Json:
+def _grade(row: Row, given: Json, column: str) -> bool:
     grade = _text(row, given.get("right", ""))
     if grade.casefold() not in _GRADES:
         raise CredenceError(
             f"{row.place}: `{column}` must say right or wrong, as true/false, yes/no or 1/0, and says "
             f"`{grade}`. If it holds accepted answers, give --column answers={column}."
         )
-    reply = given.get("reply", "")
-    text = json.dumps(reply, ensure_ascii=False) if isinstance(reply, dict | list) else _text(row, reply)
-    return {"reply": text, "right": _GRADES[grade.casefold()]}
+    return _GRADES[grade.casefold()]
+
+
+def _reply(row: Row, value: Any) -> str:
+    match value:
+        case {"role": _, "tool_calls": [_, *_]}:
+            raise CredenceError(f"{row.place}: the reply is a tool call, which cannot be read from a log.")
+        case {"role": _, "content": _}:
+            return message_text(value)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else _text(row, value)
 
 
 def _unpacked(value: Any) -> Any:
@@ -139,7 +152,9 @@ def _answers(row: Row, value: Any, is_list: bool) -> list[str]:
     match _unpacked(value):
         case {"value": main, "aliases": list(aliases)}:  # TriviaQA
             found: Iterable[Any] = [main, *aliases]
-        case {"text": list(found)} | list(found):  # SQuAD, or a plain list
+        case {"text": list(found), **rest} if rest.keys() <= {"answer_start"}:  # SQuAD
+            pass
+        case list(found):
             pass
         case dict(record):
             found = [json.dumps(record, ensure_ascii=False, default=str)]

@@ -154,14 +154,23 @@ def _delimited_rows(path: Path, layout: Layout) -> list[Row]:
         except csv.Error as error:
             raise CredenceError(f"{path}, line {line}: a quotation mark is out of place ({error}).") from None
 
-    for separator in _SEPARATORS:
-        top = list(islice(_filled(grid(separator, strict=False)), _MOST_TITLE_ROWS + 1))
-        if header := _header(top, layout):
-            if len(header[0]) == 1:  # a single column, in which a comma is text
-                separator = "\0"
-            rows = _table(list(_filled(grid(separator, strict=True))), layout) or []
-            return [Row(row.place, row.fields, decimal_comma=separator == ";") for row in rows]
-    raise _no_header(path)
+    headers = {
+        separator: header[0]
+        for separator in _SEPARATORS
+        if (
+            header := _header(
+                list(islice(_filled(grid(separator, strict=False)), _MOST_TITLE_ROWS + 1)), layout
+            )
+        )
+    }
+    if not headers:
+        raise _no_header(path)
+    separator = max(headers, key=lambda separator: len(headers[separator]))
+    # In a single column, a comma is text.
+    rows = (
+        _table(list(_filled(grid(separator if headers[separator][1:] else "\0", strict=True))), layout) or []
+    )
+    return [Row(row.place, row.fields, decimal_comma=separator == ";") for row in rows]
 
 
 def _filled(grid: _Grid) -> Iterator[tuple[str, list[Any]]]:
@@ -177,8 +186,10 @@ def _filled(grid: _Grid) -> Iterator[tuple[str, list[Any]]]:
 def _header(grid: list[tuple[str, list[Any]]], layout: Layout) -> tuple[list[str], int] | None:
     """The columns' names, and the index of the first row of data."""
     top = [cells for _, cells in grid[: _MOST_TITLE_ROWS + 1]]
+    named = [is_header(cells, layout.columns, layout.labelled) for cells in top]
     for index, cells in enumerate(top):
-        if is_header(cells, layout.columns, layout.labelled):
+        is_title = len(cells) == 1 and any(named[index + 1 : index + 2])  # such as "Questions"
+        if named[index] and not is_title:
             return list(map(str, cells)), index + 1
     # MMLU's files have no header: a question, its options, and the right one's letter.
     for index, cells in enumerate(top[:-1]):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from credence.engines.logit_shape import capped
 from credence.fitting.examples import Examples
 from credence.fitting.lora.packing import Pack
 from credence.fitting.lora.tuner import Tuner
@@ -52,7 +53,7 @@ class Grace:
         if not own:
             return 0.0
         reads = states[[pack.paths[index][-1] for index in own]].float().to(self._rows.device) @ self._rows.T
-        reads = self._cap * (reads / self._cap).tanh() if self._cap else reads
+        reads = capped(reads, self._cap, torch.tanh)
         inputs = torch.cat([reads[:, 1:] - reads[:, :1], self._statistics[own]], dim=1)
         opinions, gate = (inputs @ self._weights + self._biases).chunk(2, dim=1)
         logits = (opinions * gate.softmax(1)).sum(1) + (inputs - self._centre) @ self._basis @ self.change

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credence.concurrency import together
+from credence.concurrency import few_at_a_time
 from credence.engines.base import Engine
 from credence.fitting.probe import binned_targets
 from credence.fitting.rollouts import Rollout
@@ -43,13 +43,11 @@ def unequal_pairs(greedy: list[Rollout], merit: dict[Rollout, float]) -> list[tu
 
 
 async def pair_prompts(engine: Engine, model: str, pairs: list[tuple[Rollout, Rollout]]) -> list[list[int]]:
-    in_turn: list[list[int]] = []
-    for start in range(0, len(pairs), 64):
-        in_turn += await together(
-            engine.tokenize(model, pair_chat(a.ask.messages, b.ask.messages), a.ask.settings)
-            for a, b in pairs[start : start + 64]
-        )
-    return in_turn
+    async def prompt(pair: tuple[Rollout, Rollout]) -> list[int]:
+        a, b = (rollout.ask for rollout in pair)
+        return await engine.tokenize(model, pair_chat(a.messages, b.messages), a.settings)
+
+    return await few_at_a_time(prompt, pairs, 32)
 
 
 async def pairwise_lessons(

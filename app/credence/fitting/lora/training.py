@@ -30,7 +30,7 @@ from credence.sampling.embedder import Embedder
 from credence.scoring.canaries import canary_ids, record_canaries
 from credence.scoring.lora import Lora, Vocabulary, find_vocabulary, pair_logit, stated_logit
 from credence.scoring.readout import Calibrator
-from credence.settings import LoraTask
+from credence.settings import AGREEMENT_TASKS, LoraTask
 
 # A prompt's further answers teach the LoRA little, and each costs a forward and a backward pass.
 _MOST_ANSWERS_A_QUESTION = 3
@@ -97,7 +97,7 @@ class Trainer:
         return pair_logit(self._reads(prompts, words.side_rows).reshape(-1, 2, 2))
 
     async def _lessons(self, words: Vocabulary) -> list[Lesson]:
-        if not {"stated", "pairwise"} & set(self.tasks):
+        if not AGREEMENT_TASKS & set(self.tasks):
             return []
         harvest, usual = self.harvest, self._usual("readout")
         agreement, greedy = await agreements(usual, self.embedder), [r for r in usual if r.temperature == 0]

@@ -14,10 +14,11 @@ import torch
 from tqdm import tqdm
 from transformers import AutoModelForCausalLM
 
-from credence.engines.logit_shape import LogitShape
+from credence.engines.base import LORA_CONFIG
+from credence.engines.logit_shape import LogitShape, capped
 from credence.errors import CredenceError
 from credence.fitting.lora.packing import Pack, packs
-from credence.scoring.lora import CONFIG_FILE, lora_name
+from credence.scoring.lora import lora_name
 
 RANK = 8
 # The teacher reads the output of this share of the layers, and the LoRA trains those above.
@@ -63,8 +64,8 @@ class Tuner:
         ).eval()
 
     def logits(self, states: torch.Tensor) -> torch.Tensor:
-        logits, cap = self._head(states).float().to(self.device) * self._shape.scale, self._shape.cap
-        return torch.as_tensor(cap * (logits / cap).tanh() if cap else logits)
+        logits: torch.Tensor = self._head(states).float().to(self.device)
+        return capped(logits * self._shape.scale, self._shape.cap, torch.tanh)
 
     @torch.no_grad()
     def states(self, sequences: Sequence[Sequence[int]], groups: Iterable[str]) -> np.ndarray:
@@ -112,7 +113,7 @@ class Tuner:
         """Into a new folder within `folder`. Gives its name."""
         with tempfile.TemporaryDirectory() as scratch:
             self._model.save_pretrained(scratch, save_embedding_layers=False)
-            path = Path(scratch, CONFIG_FILE)
+            path = Path(scratch, LORA_CONFIG)
             config = json.loads(path.read_bytes())
             config |= {
                 "base_model_name_or_path": base_model,

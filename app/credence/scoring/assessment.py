@@ -1,9 +1,8 @@
 """Scoring a chat without generating: its bare question, or the answer that it ends with."""
 
-import asyncio
 from dataclasses import dataclass
 
-from credence.concurrency import together
+from credence.concurrency import few_at_a_time, together
 from credence.engines.base import Engine, Json, ServedModel, message_text
 from credence.errors import RequestError
 from credence.scoring.confidence import Confidence, Segment
@@ -70,17 +69,16 @@ async def _segments(
     """The read-out for prefixes was fitted on the model's own text, so only the last is calibrated."""
     if (strategy := options.segments) == "none":
         return []
-    in_flight = asyncio.Semaphore(_MOST_READS_IN_FLIGHT)
 
     async def score(position: Position) -> tuple[int, float | None, bool]:
-        async with in_flight:
-            return (
-                position.end,
-                (await scorer.score_prefix(request, answer.up_to(position), strategy)).score,
-                False,
-            )
+        return (
+            position.end,
+            (await scorer.score_prefix(request, answer.up_to(position), strategy)).score,
+            False,
+        )
 
-    scored = await together(map(score, positions_in(answer, strategy, scorer.surprisal_threshold)))
+    positions = positions_in(answer, strategy, scorer.surprisal_threshold)
+    scored = await few_at_a_time(score, positions, _MOST_READS_IN_FLIGHT)
     scored.append((len(answer.text), whole.score, whole.calibrated))
     return [
         Segment(
