@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 # The key in an ASGI scope for the status of a failure that came after the status line.
 FAILURE = "credence.failure"
 _LAST_EVENT_SECONDS = 10
+_MOST_EVENTS_WAITING = 64  # then a slow client slows its engine's stream
 _RETRY_AFTER = {429: "1", 503: "5"}
 
 
@@ -62,20 +63,25 @@ async def reply_with_events(
     produce: Callable[[Emit], Awaitable[None]], scope: Scope, receive: Receive, send: Send
 ) -> None:
     """The status line waits for the first event, so that a refusal can still be a 4xx."""
-    started = False
+    events: asyncio.Queue[bytes | None] = asyncio.Queue(_MOST_EVENTS_WAITING)
+    writer: asyncio.Task[None] | None = None
 
-    async def write(data: bytes, more: bool = True) -> None:
-        nonlocal started
-        if not started:
-            started = True
-            await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
-        await send({"type": "http.response.body", "body": b"data: %b\n\n" % data, "more_body": more})
+    def emit(data: bytes) -> Awaitable[None]:
+        nonlocal writer
+        writer = writer or asyncio.create_task(_write_events(events, send))
+        return events.put(data)
+
+    async def close(last: bytes) -> None:
+        await emit(last)
+        await events.put(None)
+        assert writer
+        await writer
 
     async def respond() -> None:
         try:
-            await produce(lambda event: write(orjson.dumps(event)))
+            await produce(lambda event: emit(orjson.dumps(event)))
         except Exception as error:
-            if not started:
+            if writer is None:
                 raise
             if not isinstance(error, CredenceError):
                 logger.exception("A stream failed")
@@ -83,11 +89,28 @@ async def reply_with_events(
             scope[FAILURE] = failure.status
             with suppress(TimeoutError):  # the client may have stopped reading
                 async with asyncio.timeout(_LAST_EVENT_SECONDS):
-                    await write(_error_body(failure), more=False)
+                    await close(_error_body(failure))
         else:
-            await write(b"[DONE]", more=False)
+            await close(b"[DONE]")
 
-    await _until_disconnect(receive, respond())
+    try:
+        await _until_disconnect(receive, respond())
+    finally:
+        if writer:
+            writer.cancel()
+
+
+async def _write_events(events: asyncio.Queue[bytes | None], send: Send) -> None:
+    """Until None comes. Events that are ready together go in one write, the dearest part of relaying one."""
+    await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
+    more = True
+    while more:
+        ready = [await events.get()]
+        while not events.empty():
+            ready.append(events.get_nowait())
+        more = ready[-1] is not None
+        body = b"".join([b"data: %b\n\n" % data for data in ready if data])
+        await send({"type": "http.response.body", "body": body, "more_body": more})
 
 
 _EVENT_HEADERS = [

@@ -21,7 +21,7 @@ LORA_WEIGHTS, LORA_CONFIG = "adapter_model.safetensors", "adapter_config.json"  
 
 def is_logprob(value: object) -> bool:
     """Engines send null, NaN, minus infinity and -9999 where they have no number."""
-    return isinstance(value, int | float) and -9999 < value < 1e-3
+    return isinstance(value, (float, int)) and -9999 < value < 1e-3
 
 
 def message_text(message: Json) -> str:

@@ -14,6 +14,8 @@ from credence.engines.http_client import HttpClient
 from credence.errors import EngineError, RequestError, UnfitEngine
 
 _PROBE = "A word:"
+_HEAD = frozenset(HEAD_FIELDS)
+_MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
 _SLOTS_FOR_READS = 1 / 4
 
 
@@ -199,8 +201,8 @@ def _as_chat_chunk(chunk: Json) -> Json:
 
 def _checked(reply: Json, body: str) -> Json:
     """Refuse what has not OpenAI's shape, and leave only finish reasons that its clients know."""
-    with _expecting("choices"):
-        if not all(name in reply for name in HEAD_FIELDS) or not isinstance(reply["choices"], list):
+    try:  # this runs for each token, where `_expecting` would cost more than the checks
+        if not reply.keys() >= _HEAD or not isinstance(reply["choices"], list):
             raise ValueError
         for choice in reply["choices"]:
             if not isinstance(choice["index"], int) or not isinstance(choice[body].get("content") or "", str):
@@ -210,6 +212,8 @@ def _checked(reply: Json, body: str) -> Json:
                 raise EngineError(f"The engine gave up on the answer ({reason}).")
             if reason == "repetition":
                 choice["finish_reason"] = "length"
+    except _MISSHAPEN:
+        raise _lacking("choices") from None
     return reply
 
 
@@ -217,5 +221,9 @@ def _checked(reply: Json, body: str) -> Json:
 def _expecting(what: str) -> Iterator[None]:
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError):
-        raise EngineError(f"The engine's reply does not hold {what}. Is it a vLLM server?") from None
+    except _MISSHAPEN:
+        raise _lacking(what) from None
+
+
+def _lacking(what: str) -> EngineError:
+    return EngineError(f"The engine's reply does not hold {what}. Is it a vLLM server?")

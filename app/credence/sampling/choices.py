@@ -162,7 +162,8 @@ async def _relay(job: Job, request: Json, first_index: int, head: Json, emit: Em
                     trackers[choice["index"]].feed(choice, prompt_ids)
                     if choice.get("finish_reason"):
                         endings[choice["index"]] = _take_ending(choice)
-                await emit(chunk | head)
+                chunk |= head
+                await emit(chunk)
                 for index, ending in endings.items():
                     finishing.append(asyncio.create_task(finish(index, ending)))
                     stack.callback(finishing[-1].cancel)

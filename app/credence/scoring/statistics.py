@@ -1,5 +1,6 @@
 """What the read-out knows beside the read: how sure the model was of an answer's own tokens."""
 
+import math
 import re
 from typing import Literal
 
@@ -29,7 +30,8 @@ def answer_statistics(messages: list[Json], answer: Answer) -> np.ndarray:
     token_ids = np.asarray(answer.token_ids)
     surprisal = np.maximum(-np.asarray(answer.logprobs), 0)
     # Tokens that repeat the prompt are easy to predict and say little. The claim is in the others.
-    novel = ~np.isin(token_ids, answer.prompt_ids)
+    in_prompt = set(answer.prompt_ids)
+    novel = np.array([token not in in_prompt for token in answer.token_ids])
     claim = novel & (token_ids >= _COMMON_TOKENS)
     return np.array(
         [
@@ -85,11 +87,14 @@ def field_statistics(messages: list[Json], answer: Answer, leaf: Leaf, leaves: l
 
 
 def _summary(surprisal: np.ndarray) -> list[float]:
-    highest = np.sort(surprisal)[::-1]
-    spread = [highest[0], highest[:3].mean(), surprisal.mean(), surprisal.sum(), highest[-1]]
-    places = [surprisal[0], surprisal[:4].max(), surprisal[-4:].max()]
+    # On plain floats: a dozen NumPy calls on so few numbers would cost three times as much.
+    values = surprisal.tolist()
+    highest, total, count = sorted(values, reverse=True), sum(values), len(values)
+    spread = [highest[0], sum(highest[:3]) / min(count, 3), total / count, total, highest[-1]]
+    places = [values[0], max(values[:4]), max(values[-4:])]
     # The logarithm tells 0.9 from 0.99, and its offset keeps rounding noise near 1 from counting.
-    return [*np.log(np.add(spread + places, 0.1)), np.exp(-surprisal).mean(), np.log(len(surprisal))]
+    logarithms = [math.log(value + 0.1) for value in spread + places]
+    return [*logarithms, float(np.exp(-surprisal).sum()) / count, math.log(count)]
 
 
 def _of_prompt(messages: list[Json]) -> list[float]:
