@@ -64,6 +64,8 @@ def plan_asks(recipe: Recipe, data_dir: Path, template: RequestTemplate | None =
     for source, question in asked:
         system = source.system or (styles.long_system if source.long_system else styles.system)
         own = styles.model_copy(update={"system": system})
+        if source.chatty:
+            own.wrappers = dict.fromkeys(styles.wrappers, styles.chatty)
         if template or (question.reply is not None and not source.supplied):  # a log is read as it was
             messages = (template or RequestTemplate()).chat(question)
         else:

@@ -20,6 +20,7 @@ class Wording(BaseModel):
 class Styles(Wording):
     explained: Wording
     long_system: list[str]
+    chatty: list[str]
     option_formats: list[str]
     passage_formats: list[str]
     multi_turn_share: float

@@ -34,6 +34,7 @@ class Source(_Strict):
     max_tokens: int = Field(256, gt=0)
     system: list[str] = []  # system prompts, in place of the usual styles'
     long_system: bool = False  # long system prompts that hold no answer, so that none is taken for a passage
+    chatty: bool = False  # greetings and pleasantries, so that no question is taken for small talk
     explained: bool = False  # ask for worked or explained answers
     prefixes: bool = True  # also learn from the bare question and from parts of answers
     several_answers: bool = False  # many different answers are right; such a source fits SCA alone

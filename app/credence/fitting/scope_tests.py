@@ -13,8 +13,8 @@ from credence.scoring.readout import Logistic
 _FEWEST_REQUESTS = 10
 _MOST_QUESTION_ROWS = 8000
 # Of the fitted questions, by all families together. Questions of other sets are flagged more often.
-_MOST_FLAGGED = 0.01
-_INVERSE_PENALTY = 0.03
+_MOST_FLAGGED = 0.015
+_INVERSE_PENALTY = 0.1
 
 
 def fit_scope_tests(

@@ -15,9 +15,10 @@ _QUESTION_CHARACTERS, _ANSWER_CHARACTERS = 600, 400
 _STEM = 5
 _WORD = re.compile(r"\w+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_FUNCTION_WORDS = frozenset(
+QUESTION_WORDS = frozenset("what which who whom whose when where why how".split())
+FUNCTION_WORDS = QUESTION_WORDS | frozenset(
     "a an the of in on at to for from by with as and or is are was were be been do does did has have had it "
-    "its this that what which who whom whose when where why how many much s question answer".split()
+    "its this that many much s question answer".split()
 )
 
 
@@ -65,7 +66,7 @@ def answer_grounding(messages: list[Json], answer: str) -> list[float]:
 
 
 def stems(text: str) -> frozenset[str]:
-    return frozenset(word[:_STEM] for word in set(_WORD.findall(text.lower())) - _FUNCTION_WORDS)
+    return frozenset(word[:_STEM] for word in set(_WORD.findall(text.lower())) - FUNCTION_WORDS)
 
 
 def given_text(messages: list[Json]) -> str:

@@ -7,12 +7,19 @@ from typing import Literal
 import numpy as np
 
 from credence.engines.base import Json, message_text
-from credence.scoring.grounding import answer_grounding, given_text, question_grounding, stems
+from credence.scoring.grounding import (
+    FUNCTION_WORDS,
+    QUESTION_WORDS,
+    answer_grounding,
+    given_text,
+    question_grounding,
+    stems,
+)
 from credence.scoring.leaves import Leaf
 from credence.scoring.transcript import Answer
 
 Purpose = Literal["answer", "prefix", "question", "supplied", "field"]
-COUNTS: dict[Purpose, int] = {"answer": 80, "prefix": 91, "question": 12, "supplied": 80, "field": 25}
+COUNTS: dict[Purpose, int] = {"answer": 83, "prefix": 94, "question": 15, "supplied": 83, "field": 25}
 
 # Byte-pair vocabularies begin with punctuation and function words, whose choice is a matter of style.
 _COMMON_TOKENS = 2000
@@ -22,6 +29,7 @@ _OPERATORS = frozenset([*"+-*/×÷=", "times", "div", "frac"])
 # Numbers are looked for in this much of the last message's end, so that a long passage costs nothing.
 _QUESTION_CHARACTERS = 2000
 _NEAR_CHARACTERS = 40
+_PERSONAL_WORDS = frozenset("i me my we us you your please".split())
 
 
 def answer_statistics(messages: list[Json], answer: Answer) -> np.ndarray:
@@ -98,15 +106,23 @@ def _summary(surprisal: np.ndarray) -> list[float]:
 
 
 def _of_prompt(messages: list[Json]) -> list[float]:
-    """A long problem, or one with many or large numbers, is harder, though its answer reads as fluently."""
-    question = message_text(messages[-1])
+    return [*_of_wording(message_text(messages[-1])), *question_grounding(messages)]
+
+
+def _of_wording(question: str) -> list[float]:
+    """A long problem, or one with many or large numbers, is harder, though its answer reads as fluently.
+
+    The rest tells an English question from a request, small talk or another language.
+    """
     ending = question[-_QUESTION_CHARACTERS:]
-    numbers = _NUMBER.findall(ending)
+    numbers, words = _NUMBER.findall(ending), re.findall(r"[^\W\d]+", ending.lower()) or ["what"]
     return [
         *np.log1p([len(question), len(numbers), max(map(len, numbers), default=0)]),
         "?" in ending,
-        np.sqrt(1 - len(ending.encode("ascii", "ignore")) / max(len(ending), 1)),
-        *question_grounding(messages),
+        math.sqrt(1 - len(ending.encode("ascii", "ignore")) / max(len(ending), 1)),
+        sum(word in FUNCTION_WORDS for word in words) / len(words),
+        sum(word in _PERSONAL_WORDS for word in words) / len(words),
+        not QUESTION_WORDS.isdisjoint(words),
     ]
 
 
