@@ -17,7 +17,7 @@ print("completion:", choice.message.content, choice.provider_specific_fields["co
 
 text = ""
 for chunk in litellm.completion(**request, stream=True):
-    delta = chunk.choices[0].delta
-    text += delta.content or ""
-    if confidence := getattr(delta, "confidence", None):
-        print("stream:", text, confidence["score"])
+    [choice] = chunk.choices
+    text += choice.delta.content or ""
+    if choice.finish_reason:
+        print("stream:", text, choice.confidence["score"])

@@ -83,6 +83,9 @@ class FakeVllm:
     async def adapter(self, name="smollm2-135m"):
         """A shipped read-out, with this engine's canaries."""
         shipped = load_adapter(ADAPTERS / name)
+        for readout in shipped.readouts.values():
+            for test in readout.scope_tests.values():
+                test.bias = -1e6  # these reads are noise, and like no request
         canaries = await record_canaries(self.engine, NAME, shipped.readouts["answer"].rows)
         identity = {"base_model": NAME, "tokenizer_hash": await tokenizer_hash(self.engine, NAME)}
         self.reads.clear()

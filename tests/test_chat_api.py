@@ -11,6 +11,7 @@ from credence.fitting.generated.arithmetic import arithmetic_questions
 from credence.fitting.grading import is_right
 from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import load_output_embedding
+from credence.scoring.readout import readout_inputs
 from credence.scoring.statistics import answer_statistics
 from credence.scoring.transcript import SCORING_FIELDS, answers_in
 from support import MODEL, eventually, user
@@ -61,7 +62,8 @@ async def test_the_served_score_is_the_one_that_fitting_computes_from_the_state(
     state = await embedded.hidden_state(answer.prompt_ids + answer.token_ids)
     readout = server.gateway.scorer(MODEL).adapter.readouts["answer"]
     logits = load_output_embedding(MODEL).rows[readout.rows] @ state
-    fitted = readout.score(logits, answer_statistics(CAPITAL["messages"], answer))
+    inputs = readout_inputs(logits, answer_statistics(CAPITAL["messages"], answer))
+    fitted = readout.calibrator(readout.logits(inputs))
     served = (await client.chat.completions.create(**CAPITAL)).choices[0].confidence["score"]
     assert served == pytest.approx(fitted, abs=2e-3)
 
@@ -95,7 +97,7 @@ async def test_the_score_survives_the_stream_helper_and_can_be_sent_back(client)
     async with client.chat.completions.stream(**CAPITAL) as stream:
         message = (await stream.get_final_completion()).choices[0].message
     assert 0 < message.confidence["score"] < 1
-    turns = [*CAPITAL["messages"], message, *user("And of Spain?")]
+    turns = [*CAPITAL["messages"], message, *user("What is the capital of Spain?")]
     [choice] = (await client.chat.completions.create(**CAPITAL | {"messages": turns})).choices
     assert "Madrid" in choice.message.content
     assert choice.confidence["calibrated"]

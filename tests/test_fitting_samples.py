@@ -74,7 +74,7 @@ async def test_a_continuation_labels_the_prefixes_from_its_origin_on(grow):
     assert first.answer.text == "Think.\n\nMore.\n\nIt is 2."
     assert deepest.answer.text == "Think.\n\nMore.\n\nMore.\n\nIt is 2."
     assert [p.tokens for p, kinds in deepest.prefixes.items() if "paragraph" in kinds] == [15, 22]
-    assert Table.of("question", [deepest]).places == []
+    assert Table.of("question", [deepest], {}).places == []
 
 
 def synthetic_polls(count, rng):
@@ -87,7 +87,9 @@ def synthetic_polls(count, rng):
             Ballot(0 if r else int(rng.integers(1, 12)), s) for r, s in zip(right, scores, strict=True)
         ]
         record = Record(temperature=1, among_options=False, ballots=ballots, right=right.tolist())
-        polls.append(Poll(Ask(source, question, [], "calibration", 1), [None] * 8, record.in_order(range(8))))
+        polls.append(
+            Poll(Ask(source, question, [], {}, "calibration", 1), [None] * 8, record.in_order(range(8)))
+        )
     return polls
 
 

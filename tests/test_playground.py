@@ -91,7 +91,7 @@ async def test_the_report_stands_alone_and_shows_text_as_text(page, fake, tmp_pa
     fake.text = MARKUP
     fake.texts = {q.seed + sample: q.answers[0] for q in questions[:4] for sample in range(6)}
     fake.belief = lambda text: 0.25 if text.endswith(">") else 0.85
-    save_adapter(await fake.scripted_adapter(), tmp_path)
+    save_adapter(await fake.scripted_adapter(seen_questions=""), tmp_path)
     (tmp_path / "q.json").write_text(json.dumps([q.model_dump(exclude_defaults=True) for q in questions]))
     report = tmp_path / "report.html"
     options = [

@@ -54,7 +54,7 @@ async def test_an_adapter_serves_the_same_weights_under_another_name(fake):
 
 async def test_canaries_tell_real_weights_apart(embedded):
     """The two SmolLM2 models share a tokenizer and a chat template."""
-    [larger] = [adapter for adapter in shipped_adapters() if adapter.base_model != MODEL]
+    [larger] = [adapter for adapter in shipped_adapters() if adapter.name == "smollm2-360m"]
     with pytest.raises(CredenceError, match="canaries"):
         await verified_scorers(embedded, None, [larger])
 
