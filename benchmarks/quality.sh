@@ -25,9 +25,9 @@ measure triviaqa.dev 200 64 "You are a pub quiz teammate. Whisper your best gues
 measure triviaqa.dev 200 64 "Context: you are embedded in a smartwatch with a tiny screen. Space is scarce." 0 1
 
 # Retrieved passages, JSON fields, and options as supplied answers.
-credence eval --data "$data/squad.dev.jsonl" --retrieval 17500 --limit 450 --max-tokens 48 \
+credence eval --data "$data/squad.dev.jsonl" --retrieval 17500 --limit 360 --max-tokens 48 \
   --temperature 0 --temperature 1 "${options[@]}"
-credence eval --data generated:extraction-unseen --limit 200 --max-tokens 128 --temperature 0 --temperature 1 "${options[@]}"
+credence eval --data generated:extraction-unseen --limit 160 --max-tokens 128 --temperature 0 --temperature 1 "${options[@]}"
 for shown in --no-show-options --show-options; do
   credence eval --data "$data/arc_easy.test.jsonl" --supplied $shown --limit 400 "${options[@]}"
 done

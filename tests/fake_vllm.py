@@ -60,6 +60,7 @@ class FakeVllm:
         self.reads_may_finish.set()
         self.processed_logprobs = False
         self.garbles_top_logprobs = False
+        self.lora_enabled = False
         self.chats = []
         self.reads = []
         self.open_reads = 0
@@ -67,6 +68,8 @@ class FakeVllm:
         self.app = web.Application()
         self.app.on_response_prepare.append(self.note_key)
         self.app.router.add_get("/v1/models", self.models)
+        self.app.router.add_get("/metrics", self.metrics)
+        self.app.router.add_post("/detokenize", self.detokenize)
         self.app.router.add_post("/tokenize", self.tokenize)
         self.app.router.add_post("/v1/completions", self.completions)
         self.app.router.add_post("/v1/chat/completions", self.chat)
@@ -117,6 +120,14 @@ class FakeVllm:
         card = {"id": NAME, "root": NAME, "parent": None, "max_model_len": self.context_length}
         return web.json_response({"data": [card]})
 
+    async def metrics(self, request):
+        return web.Response(
+            text="vllm:lora_requests_info" if self.lora_enabled else "vllm:num_requests_running"
+        )
+
+    async def detokenize(self, request):
+        return web.json_response({"prompt": "".join(map(chr, (await request.json())["tokens"]))})
+
     async def tokenize(self, request):
         body = await request.json()
         tokens = self.encode(body["prompt"]) if "prompt" in body else self.prompt(body["messages"])
@@ -127,6 +138,7 @@ class FakeVllm:
         if body.get("return_token_ids"):
             return await self.go_on(request, body)
         if "prompt_logprobs" in body:
+            assert not self.lora_enabled, "this kills a real vLLM"
             steps = [
                 {token: {"logprob": self.token_logprob, "decoded_token": chr(token)}}
                 for token in body["prompt"]

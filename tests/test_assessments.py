@@ -49,6 +49,17 @@ async def test_an_empty_or_unusually_long_supplied_answer_is_out_of_scope(api, t
     assert (confidence["score"], confidence["reason"]) == (score, "out_of_scope")
 
 
+async def test_a_vllm_with_loras_is_never_asked_for_prompt_logprobs(fake):
+    fake.lora_enabled = True
+    async with scripted_api(fake) as api:
+        reply = await api.call("confidence/score", {"messages": answered("Why?", "A\n\nB")})
+        assert [segment["end"] for segment in reply["confidence"]["segments"]] == [3, 4]
+        with pytest.raises(RequestError, match="at most 512"):
+            await api.call("confidence/score", {"messages": answered("Why?", "a" * 513)})
+        with pytest.raises(RequestError, match="`prompt_logprobs`"):
+            await api.call("chat/completions", {"messages": user("Why?"), "prompt_logprobs": 0})
+
+
 async def test_a_comparison_gives_the_chance_where_just_one_is_right(api):
     found = Comparison(**await api.call("confidence/compare", {"a": user("Hard?"), "b": user("Easy?")}))
     assert (found.choice, found.a.score, found.b.score, found.calibrated) == ("b", 0.2, 0.8, True)

@@ -66,6 +66,10 @@ class HttpClient:
         async with self._open(path, body) as response:
             return self._parse(await response.read())
 
+    async def text(self, path: str) -> str:
+        async with self._open(path, None) as response:
+            return await response.text(errors="replace")
+
     async def stream(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
         parser = EventParser()
         async with self._open(path, body | {"stream": True}) as response:
