@@ -33,10 +33,10 @@ lora() {
 
 tasks() {
   for name in stated pairwise stated+pairwise; do
-    fit $name agreement --lora-task ${name/+/ --lora-task }
+    fit $name tasks --lora-task ${name/+/ --lora-task }
     # So that each LoRA is also served for the task that it never learnt.
     sed -i -E 's/"tasks":\[[^]]*\]/"tasks":["stated","pairwise"]/' "$out/$name/adapter.json"
-    for set in triviaqa.dev mawps; do measure $name $set 200 --method stated --baseline-samples 7; done
+    for set in triviaqa.dev mawps; do measure $name $set 150 --method stated --baseline-samples 7; done
   done
 }
 

@@ -25,12 +25,11 @@ measure triviaqa.dev 200 64 "You are a pub quiz teammate. Whisper your best gues
 measure triviaqa.dev 200 64 "Context: you are embedded in a smartwatch with a tiny screen. Space is scarce." 0 1
 
 # Retrieved passages, JSON fields, and options as supplied answers.
-credence eval --data "$data/squad.dev.jsonl" --retrieval 17500 --limit 360 --max-tokens 48 \
+credence eval --data "$data/squad.dev.jsonl" --retrieval 17500 --limit 300 --max-tokens 48 \
   --temperature 0 --temperature 1 "${options[@]}"
-credence eval --data generated:extraction-unseen --limit 160 --max-tokens 128 --temperature 0 --temperature 1 "${options[@]}"
-for shown in --no-show-options --show-options; do
-  credence eval --data "$data/arc_easy.test.jsonl" --supplied $shown --limit 400 "${options[@]}"
-done
+credence eval --data generated:extraction-unseen --limit 150 --max-tokens 128 --temperature 0 --temperature 1 "${options[@]}"
+credence eval --data "$data/arc_easy.test.jsonl" --supplied --limit 400 "${options[@]}"
+credence eval --data "$data/arc_easy.test.jsonl" --supplied --show-options --limit 100 "${options[@]}"
 
 # Questions with several right answers.
 credence eval --data "$data/mace.jsonl" --limit 1000 --max-tokens 32 --sca 10 \

@@ -72,7 +72,7 @@ async def test_a_vote_shows_its_samples_and_clusters(playground, fake):
     await playground.get_by_role("button", name="Ask").click()
     await playground.locator("#verdict .number").wait_for()
     assert await playground.locator("#samples li").count() == 8
-    assert await playground.locator("#clusters .number").all_inner_texts() == ["8 × · 2.40"]
+    assert await playground.locator("#clusters .number").all_inner_texts() == ["8 of 8, 2.40"]
 
 
 async def test_the_copied_command_runs_and_holds_no_key(playground, fake):
