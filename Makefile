@@ -6,7 +6,8 @@ export OPENAI_SPEC ?= $(abspath $(wildcard ../shared/data/openai-openapi.yaml))
 
 DATA ?= ../shared/data
 PEERS := uqlm litellm transformers polygraph
-PEER_uqlm := torch==2.13.0 uqlm==0.6.7 langchain-openai
+# uqlm holds NumPy at 1, which the newest pyarrow refuses.
+PEER_uqlm := torch==2.13.0 uqlm==0.6.7 langchain-openai 'pyarrow<22'
 PEER_litellm := 'litellm[proxy]<1.113'
 PEER_transformers := torch==2.13.0 'transformers[serving]==5.27.1' pillow requests
 PEER_polygraph := torch==2.13.0 lm-polygraph==0.7.0

@@ -36,7 +36,7 @@ tasks() {
     fit $name tasks --lora-task ${name/+/ --lora-task }
     # So that each LoRA is also served for the task that it never learnt.
     sed -i -E 's/"tasks":\[[^]]*\]/"tasks":["stated","pairwise"]/' "$out/$name/adapter.json"
-    for set in triviaqa.dev mawps; do measure $name $set 150 --method stated --baseline-samples 7; done
+    for set in triviaqa.dev mawps; do measure $name $set 120 --method stated --baseline-samples 7; done
   done
 }
 

@@ -63,6 +63,7 @@ def test_logged_replies_keep_their_grades(tmp_path, name, content):
     [
         'Question\nWhy, then?\n"How, so?"\n',
         "Questions\nid;question\n1;Why, then?\n2;How, so?\n",
+        'question,\n"Why, then?",\n"How, so?",',
         "Questions\nquestion\nWhy, then?\nHow, so?",
     ],
 )

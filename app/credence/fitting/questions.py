@@ -49,6 +49,8 @@ class Question(_Row):
     def _can_be_graded(self) -> Self:
         if self.labelled and not self.answers and not self.context:
             raise ValueError("`answers` is empty, which only a question with a `context` may be")
+        if not self.labelled and self.reply is None and not any(map(str.isalnum, self.question)):
+            raise ValueError("`question` holds no word")
         if (self.task == "choice") != bool(self.choices):
             raise ValueError('`choices` and `"task": "choice"` go together')
         if self.choices and not set(self.answers) <= {option.label for option in self.choices}:

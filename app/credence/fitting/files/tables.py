@@ -16,7 +16,7 @@ from credence.errors import CredenceError
 from credence.fitting.files.columns import is_header, plain_name
 
 HUB = "hf://"
-_SEPARATORS = ",;\t|"
+_SEPARATORS, _NO_SEPARATOR = ",;\t|", "\0"
 _MOST_TITLE_ROWS = 20
 _MOST_CELL_CHARACTERS = 2**24  # a long passage is past the csv module's default
 
@@ -154,22 +154,18 @@ def _delimited_rows(path: Path, layout: Layout) -> list[Row]:
         except csv.Error as error:
             raise CredenceError(f"{path}, line {line}: a quotation mark is out of place ({error}).") from None
 
-    headers = {
-        separator: header[0]
-        for separator in _SEPARATORS
-        if (
-            header := _header(
-                list(islice(_filled(grid(separator, strict=False)), _MOST_TITLE_ROWS + 1)), layout
-            )
-        )
-    }
+    def header(separator: str) -> list[str]:
+        found = _header(list(islice(_filled(grid(separator, strict=False)), _MOST_TITLE_ROWS + 1)), layout)
+        return found[0] if found else []
+
+    headers = {separator: names for separator in _SEPARATORS if (names := header(separator))}
     if not headers:
         raise _no_header(path)
     separator = max(headers, key=lambda separator: len(headers[separator]))
-    # In a single column, a comma is text.
-    rows = (
-        _table(list(_filled(grid(separator if headers[separator][1:] else "\0", strict=True))), layout) or []
-    )
+    if len(headers[separator]) == 1:  # a comma is then text, unless each line ends with one
+        ending = (header(_NO_SEPARATOR) or headers[separator])[0][-1]
+        separator = ending if ending in _SEPARATORS else _NO_SEPARATOR
+    rows = _table(list(_filled(grid(separator, strict=True))), layout) or []
     return [Row(row.place, row.fields, decimal_comma=separator == ";") for row in rows]
 
 
