@@ -25,10 +25,12 @@ PEER = [
     "--host",
     "127.0.0.1",
 ]
+# As large as ours. Left to itself, it takes all the memory of a machine without a GPU.
+CACHE = ["--cb-block-size", 32, "--cb-num-blocks", 256, "--cb-max-batch-tokens", 256]
 COMMANDS = {
     "Credence": SERVE,
     "transformers serve": PEER,
-    "with continuous batching": [*PEER, "--continuous-batching"],
+    "with continuous batching": [*PEER, "--continuous-batching", *CACHE],
 }
 
 
@@ -38,7 +40,7 @@ async def rate(client, requests, clients):
 
 
 async def main(path):
-    requests = greedy_requests(path, 17 * ROUNDS + 1, "Explain your answer in detail.", max_tokens=32)
+    requests = greedy_requests(path, 17 * ROUNDS + 1, "Explain your answer in detail.", max_tokens=24)
     requests, rates = iter(r | {"model": DEFAULT_MODEL, "stream": True} for r in requests), {}
     async with AsyncExitStack() as stack:
         servers = {name: await stack.enter_async_context(server(*words)) for name, words in COMMANDS.items()}

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -37,21 +38,25 @@ async def server(*command):
     """Run a command that takes --port, and give a client of it and its process once it answers."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    key = f"sk-{secrets.token_hex(32)}"
     process = psutil.Popen(
         [*map(str, command), "--port", str(port)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"},  # or LiteLLM downloads prices
+        # LiteLLM needs keys, and would download prices.
+        env=os.environ
+        | {"LITELLM_MASTER_KEY": key, "OPENAI_API_KEY": key, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
     )
     try:
-        async with HttpClient(f"http://127.0.0.1:{port}/v1") as client:
+        async with HttpClient(f"http://127.0.0.1:{port}/v1", key) as client:
             while not await _answers(client):
                 if process.poll() is not None:
                     sys.exit(f"{command} did not start")
                 await asyncio.sleep(0.05)
             yield client, process
     finally:
-        process.terminate()
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
         process.wait()
 
 

@@ -6,7 +6,6 @@ The engine is a replay: the tests' scripted vLLM.
 """
 
 import asyncio
-import os
 import sys
 import time
 from contextlib import AsyncExitStack
@@ -83,7 +82,6 @@ async def first_token_milliseconds(client):
 async def main():
     async with replay() as (fake, options), AsyncExitStack() as stack:
         litellm = [PEERS / "litellm/bin/litellm", "--host", "127.0.0.1", "--api_base", fake.url]
-        os.environ["OPENAI_API_KEY"] = "unused"
         commands = {
             "Credence, scores on": [*SERVE, *options],
             "LiteLLM's proxy": [*litellm, "--model", "openai/fake", "--alias", "fake"],
