@@ -19,6 +19,7 @@ from credence.engines.embedded.options import Options
 from credence.engines.embedded.sampler import Sampler
 from credence.engines.embedded.scheduler import Job, Scheduler
 from credence.engines.embedded.token_tree import TokenTree
+from credence.engines.logit_shape import LogitShape
 from credence.errors import CredenceError, EngineError, RequestError
 from credence.scoring.transcript import SCORING_FIELDS, answers_in
 from support import MODEL, user
@@ -86,7 +87,8 @@ def test_batched_decoding_on_shared_prefixes_equals_the_plain_forward_pass(tmp_p
     scheduler.stop()
 
 
-def test_a_model_whose_logits_we_would_get_wrong_is_refused(tmp_path):
+def test_a_model_whose_logits_we_would_get_wrong_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(LogitShape, "of", lambda _: LogitShape())  # as if its scaling were unknown
     tiny_model(tmp_path, "granite", logits_scaling=4.0)
     with pytest.raises(CredenceError, match="cannot reproduce"):
         Network(str(tmp_path), 100)
@@ -151,7 +153,7 @@ async def test_top_logprobs_begin_with_the_greedy_token(embedded):
 def test_a_character_that_spans_tokens_arrives_whole():
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL).backend_tokenizer
     tokens = tokenizer.encode("犬🦊!").ids
-    choice = Choice(0, Options(model="", messages=[], temperature=0), [], 99, tokenizer, frozenset())
+    choice = Choice(0, Options(model="", messages=[], temperature=0), [], 99, tokenizer, frozenset(), None)
     logits = torch.nn.functional.one_hot(torch.tensor(tokens)).float()
     pieces = [choice.step(row)["delta"]["content"] for row in logits]
     assert len(pieces) > 3

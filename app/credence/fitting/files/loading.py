@@ -82,9 +82,11 @@ def _draft(row: Row, columns: dict[str, str], labelled: bool) -> Json:
             *messages, last = messages
             given["reply"] = last
         draft |= {"messages": messages, "question": message_text(messages[-1])}
-    if "right" in columns:
+    # A row with accepted answers and neither a reply nor a grade is a plain question.
+    is_logged = "right" in columns and bool(given.keys() & {"right", "reply"} or "answers" not in given)
+    if is_logged:
         draft["right"] = _grade(row, given, columns["right"])
-    if "right" in columns or "reply" in given:
+    if is_logged or "reply" in given:
         draft["reply"] = _reply(row, given.get("reply", ""))
     by_column = [
         {"label": label, "text": _text(row, given[label])} for label in sorted(given) if len(label) == 1
@@ -106,7 +108,7 @@ def _draft(row: Row, columns: dict[str, str], labelled: bool) -> Json:
     draft["answers"] = list(dict.fromkeys(_label_of(answer, draft["choices"]) for answer in answers))
     if any(answer.startswith("{") and isinstance(_unpacked(answer), dict) for answer in answers):
         draft.setdefault("task", "json")
-    draft["labelled"] = bool(answers) or (labelled and "right" not in columns)
+    draft["labelled"] = bool(answers) or (labelled and not is_logged)
     return draft
 
 
