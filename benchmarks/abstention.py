@@ -11,11 +11,11 @@ import numpy as np
 from harness import examiner
 
 from credence.evaluation.trials import TrialPlan, unseen
-from credence.fitting.files.loading import load_questions
-from credence.fitting.generated.arithmetic import arithmetic_questions
-from credence.fitting.grading import is_right
-from credence.fitting.questions import sample_questions
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.questions.files.loading import load_questions
+from credence.questions.generated.arithmetic import arithmetic_questions
+from credence.questions.grading import is_right
+from credence.questions.question import sample_questions
 
 QUESTIONS, MAX_ERROR = 400, 0.2
 

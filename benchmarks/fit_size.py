@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import expit
 
 from credence.fitting.examples import Examples
-from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import OutputEmbedding
 from credence.fitting.readout import fit_calibrator, fit_readout
 from credence.fitting.states import LocalStates
+from credence.measures.metrics import auroc
 from credence.scoring.statistics import COUNTS
 
 ROWS, HIDDEN, VOCABULARY, SOURCES = 50_000, 4096, 150_000, 8

@@ -19,10 +19,10 @@ import psutil
 from credence.commands.evaluate import open_examiner
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
-from credence.fitting.files.loading import load_questions
-from credence.fitting.prompts import chat, question_text
-from credence.fitting.questions import sample_questions
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.questions.files.loading import load_questions
+from credence.questions.prompts import chat, question_text
+from credence.questions.question import sample_questions
 from credence.scoring.adapter import save_adapter
 from credence.settings import EngineSettings, ServerSettings
 

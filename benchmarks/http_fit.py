@@ -20,14 +20,14 @@ from credence.engines.selection import open_embedded
 from credence.engines.vllm import VllmEngine
 from credence.fitting.asks import plan_asks
 from credence.fitting.examples import Table
-from credence.fitting.grading import is_right
-from credence.fitting.metrics import auroc, bootstrap_interval
 from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.readout import fit_readout
 from credence.fitting.recipe import load_recipe
 from credence.fitting.rollouts import Collector
-from credence.fitting.run_store import RunStore
 from credence.fitting.states import LocalStates, RecoveredStates
+from credence.measures.metrics import auroc, bootstrap_interval
+from credence.questions.grading import is_right
+from credence.run_store import RunStore
 
 ANSWERS = 2000
 

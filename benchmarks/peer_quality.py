@@ -16,10 +16,10 @@ from sklearn.model_selection import cross_val_predict
 from credence.concurrency import together
 from credence.evaluation.rivals import another_sample
 from credence.evaluation.trials import TrialPlan, answer_trial
-from credence.fitting.files.loading import load_questions
-from credence.fitting.metrics import auroc, bootstrap_interval, ece
-from credence.fitting.questions import sample_questions
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.measures.metrics import auroc, bootstrap_interval, ece
+from credence.questions.files.loading import load_questions
+from credence.questions.question import sample_questions
 
 QUESTIONS, SAMPLES = 400, 5
 PLAN = TrialPlan("Answer in one sentence.", max_tokens=64)

@@ -11,10 +11,10 @@ from statistics import fmean
 from harness import examiner
 
 from credence.evaluation.trials import TrialPlan
-from credence.fitting.generated.out_of_scope import out_of_scope_requests
-from credence.fitting.recipe import Source
-from credence.fitting.sources import questions_of
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.questions.generated.out_of_scope import out_of_scope_requests
+from credence.questions.selection import questions_of
+from credence.questions.source import Source
 
 SHORT = TrialPlan("Answer in one sentence.", max_tokens=64)
 UNSEEN_SETS = {

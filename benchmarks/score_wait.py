@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from harness import ROUNDS, SERVE, greedy_requests, server
 
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
 
 ANSWERS = 36  # a round
 

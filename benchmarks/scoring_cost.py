@@ -11,8 +11,8 @@ from pathlib import Path
 from harness import ROUNDS, SERVE, drive, greedy_requests, server, spread
 
 from credence.engines.http_client import HttpClient
-from credence.fitting.generated.word_problems import word_problems
-from credence.fitting.prompts import chat
+from credence.questions.generated.word_problems import word_problems
+from credence.questions.prompts import chat
 
 CLIENTS = 32
 

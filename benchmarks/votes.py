@@ -19,11 +19,11 @@ from scipy.stats import beta
 
 from credence.concurrency import together
 from credence.evaluation.trials import TrialPlan, unseen
-from credence.fitting.files.loading import load_questions
-from credence.fitting.grading import is_right
-from credence.fitting.metrics import auroc, bootstrap_interval, ece
-from credence.fitting.questions import sample_questions
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.measures.metrics import auroc, bootstrap_interval, ece
+from credence.questions.files.loading import load_questions
+from credence.questions.grading import is_right
+from credence.questions.question import sample_questions
 from credence.sampling.embedder import Embedder
 from credence.sampling.rules import (
     PUBLISHED_THRESHOLD,

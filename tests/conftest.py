@@ -10,7 +10,7 @@ from openai import AsyncOpenAI
 from credence.engines.launcher import launched_vllm
 from credence.engines.selection import open_embedded
 from credence.engines.vllm import VllmEngine
-from credence.fitting.run_store import RunStore
+from credence.run_store import RunStore
 from credence.sampling.embedder import Embedder
 from fake_vllm import running_fake
 from support import MODEL, ROOT, serve

@@ -7,10 +7,10 @@ import numpy as np
 import openai
 import pytest
 
-from credence.fitting.generated.arithmetic import arithmetic_questions
-from credence.fitting.grading import is_right
-from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import load_output_embedding
+from credence.measures.metrics import auroc
+from credence.questions.generated.arithmetic import arithmetic_questions
+from credence.questions.grading import is_right
 from credence.scoring.readout import readout_inputs
 from credence.scoring.statistics import answer_statistics
 from credence.scoring.transcript import SCORING_FIELDS, answers_in

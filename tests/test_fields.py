@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
-from credence.fitting.generated.extraction import extraction_tasks
-from credence.fitting.grading import is_field_right, is_right
+from credence.questions.generated.extraction import extraction_tasks
+from credence.questions.grading import is_field_right, is_right
 from credence.scoring.leaves import find_leaves, leaves_of
 from credence.scoring.transcript import Answer
 from support import chunks_of, scripted_api, user

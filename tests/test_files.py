@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 
 from credence.errors import CredenceError
 from credence.fitting.asks import plan_asks
-from credence.fitting.files.loading import load_questions
-from credence.fitting.files.tables import Layout
-from credence.fitting.questions import Question
-from credence.fitting.recipe import Source, load_recipe
-from credence.fitting.sources import load_source
+from credence.fitting.recipe import load_recipe
+from credence.questions.files.loading import load_questions
+from credence.questions.files.tables import Layout
+from credence.questions.question import Question
+from credence.questions.selection import load_source
+from credence.questions.source import Source
 from credence.shipped import RECIPES
 from support import recipe_of, user
 

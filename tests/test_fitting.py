@@ -13,18 +13,19 @@ from scipy.special import expit
 from credence.errors import CredenceError, EngineError
 from credence.fitting.asks import plan_asks
 from credence.fitting.examples import Examples
-from credence.fitting.generated.facts import fact_questions
-from credence.fitting.grading import is_right
-from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import OutputEmbedding, load_output_embedding
 from credence.fitting.probe import binned_targets
 from credence.fitting.readout import fit_calibrator, fit_readout
-from credence.fitting.recipe import Source, load_recipe
+from credence.fitting.recipe import load_recipe
 from credence.fitting.rollouts import Collector, require_same_model
 from credence.fitting.rows import choose_rows
-from credence.fitting.run_store import RunStore
 from credence.fitting.splits import split_groups
 from credence.fitting.states import LocalStates, RecoveredStates, check_states
+from credence.measures.metrics import auroc
+from credence.questions.generated.facts import fact_questions
+from credence.questions.grading import is_right
+from credence.questions.source import Source
+from credence.run_store import RunStore
 from credence.scoring.matching import shipped_adapters
 from credence.shipped import RECIPES
 from support import MODEL, recipe_of, user

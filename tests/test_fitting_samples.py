@@ -11,13 +11,14 @@ from credence.evaluation.step_summary import savings, summarise_steps
 from credence.evaluation.step_trials import ASKED, STREAMED, StepTrial
 from credence.fitting.asks import Ask, plan_asks
 from credence.fitting.examples import Table
-from credence.fitting.generated.word_problems import _shapes, word_problems
-from credence.fitting.metrics import ece
 from credence.fitting.polls import Poll
-from credence.fitting.recipe import Continuations, Source, Votes
+from credence.fitting.recipe import Continuations, Votes
 from credence.fitting.rollouts import Collector
 from credence.fitting.tree import grow_trees
 from credence.fitting.votes import fit_votes
+from credence.measures.metrics import ece
+from credence.questions.generated.word_problems import _shapes, word_problems
+from credence.questions.source import Source
 from credence.sampling.rules import replay, while_hopeful
 from credence.scoring.adapter import Ballot, Record
 from support import recipe_of

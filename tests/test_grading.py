@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credence.fitting.generated.arithmetic import arithmetic_questions
-from credence.fitting.grading import is_right
-from credence.fitting.questions import Question
+from credence.questions.generated.arithmetic import arithmetic_questions
+from credence.questions.grading import is_right
+from credence.questions.question import Question
 from credence.sampling.extraction import final_number
 
 

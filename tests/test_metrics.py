@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from credence.fitting.baselines import logprob_baselines
-from credence.fitting.figures import figures
-from credence.fitting.metrics import auroc, bootstrap_interval, brier_skill, ece
+from credence.measures.baselines import logprob_baselines
+from credence.measures.figures import figures
+from credence.measures.metrics import auroc, bootstrap_interval, brier_skill, ece
 
 scored = st.lists(st.tuples(st.booleans(), st.sampled_from([0, 0.1, 0.35, 0.5, 0.99, 1])), max_size=40)
 

@@ -15,16 +15,17 @@ from credence.fitting.adaptation import adapt_readout
 from credence.fitting.asks import plan_asks
 from credence.fitting.collection import require_no_thinking
 from credence.fitting.examples import Examples
-from credence.fitting.files.loading import load_questions
-from credence.fitting.files.tables import Layout
-from credence.fitting.judge import Grader, open_grader
-from credence.fitting.metrics import auroc, ece, highest_error, risk_coverage
 from credence.fitting.output_embedding import OutputEmbedding
-from credence.fitting.questions import Question
-from credence.fitting.recipe import Source, load_recipe
-from credence.fitting.retrieval import with_distractors
-from credence.fitting.supplied import with_supplied_answers
-from credence.fitting.template import RequestTemplate
+from credence.fitting.recipe import load_recipe
+from credence.measures.metrics import auroc, ece, highest_error, risk_coverage
+from credence.questions.files.loading import load_questions
+from credence.questions.files.tables import Layout
+from credence.questions.judge import Grader, open_grader
+from credence.questions.question import Question
+from credence.questions.retrieval import with_distractors
+from credence.questions.source import Source
+from credence.questions.supplied import with_supplied_answers
+from credence.questions.template import RequestTemplate
 from credence.scoring.adapter import load_adapter
 from credence.scoring.readout import Calibrator, Expert, Readout
 from credence.settings import JudgeSettings

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from credence.fitting.generated.arithmetic import arithmetic_questions
+from credence.questions.generated.arithmetic import arithmetic_questions
 from credence.scoring.adapter import save_adapter
 from support import command, run, serve
 

@@ -1,6 +1,6 @@
 """What the command line, or a program that embeds Credence, can set."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -54,3 +54,8 @@ class ServerSettings:
     wait_for_engine: bool = False
     metrics_port: int | None = None
     log_format: LogFormat = "text"
+
+    def worker_engine(self, loras: tuple[Path, ...]) -> EngineSettings:
+        """With one worker's share of the slots."""
+        slots = self.engine.slots and max(self.engine.slots // self.workers, 2)
+        return replace(self.engine, slots=slots, loras=loras)

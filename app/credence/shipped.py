@@ -1,6 +1,8 @@
 """Where the adapters and recipes that come with Credence are."""
 
+import tomllib
 from pathlib import Path
+from typing import Any
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds both folders inside the package; a checkout keeps them at its root.
@@ -10,3 +12,8 @@ ADAPTERS = _ROOT / "adapters"
 RECIPES = _ROOT / "models"
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def shipped_texts(file: str | Path) -> dict[str, Any]:
+    """The wordings that generated questions are made from."""
+    return tomllib.loads((RECIPES / file).read_text(encoding="utf-8"))

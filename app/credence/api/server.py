@@ -6,7 +6,7 @@ import resource
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from ipaddress import ip_address
 
 import uvicorn
@@ -19,8 +19,8 @@ from credence.api.service import Service
 from credence.engines.selection import open_fleet
 from credence.errors import CredenceError
 from credence.sampling.embedder import Embedder
-from credence.scoring.adapter import Adapter, load_adapter
-from credence.settings import EngineSettings, ServerSettings
+from credence.scoring.adapter import load_adapter, lora_folders
+from credence.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ async def running_server(settings: ServerSettings) -> AsyncIterator[RunningServe
 @asynccontextmanager
 async def open_gateway(settings: ServerSettings) -> AsyncIterator[Gateway]:
     adapters = [load_adapter(folder) for folder in settings.adapters]
-    async with open_fleet(engine_settings(settings, adapters)) as fleet:
+    async with open_fleet(settings.worker_engine(lora_folders(adapters))) as fleet:
         gateway = Gateway(fleet, settings, adapters)
         try:
             await gateway.start()
@@ -99,14 +99,6 @@ class _Server(uvicorn.Server):
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return str(URL.build(scheme="http", host=host, port=port, path="/v1"))
-
-
-def engine_settings(settings: ServerSettings, adapters: list[Adapter]) -> EngineSettings:
-    """With the LoRAs that a vLLM of our own has to load, and one worker's share of its slots."""
-    slots = settings.engine.slots and max(settings.engine.slots // settings.workers, 2)
-    return replace(
-        settings.engine, slots=slots, loras=tuple(a.folder / a.lora.name for a in adapters if a.lora)
-    )
 
 
 def listen(settings: ServerSettings) -> socket.socket:

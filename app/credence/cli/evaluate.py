@@ -76,8 +76,8 @@ def evaluate(
     """Measure the served score, beside raw logprobs on the same answers."""
     from credence.commands.evaluate import EvalPlan, evaluate
     from credence.evaluation.trials import TrialPlan
-    from credence.fitting.recipe import Source, located
-    from credence.fitting.template import load_template
+    from credence.questions.source import Source, located
+    from credence.questions.template import load_template
 
     engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     judge = shared.judge_of(judge_url, judge_model, judge_api_key)

@@ -92,8 +92,9 @@ def fit(
     """Fit an adapter, so that a model's scores are calibrated."""
     from credence.commands.fit import FitPlan, fit
     from credence.fitting.consistency import SAMPLES
-    from credence.fitting.recipe import Recipe, Source, load_recipe, located
-    from credence.fitting.template import load_template
+    from credence.fitting.recipe import Recipe, load_recipe
+    from credence.questions.source import Source, located
+    from credence.questions.template import load_template
 
     engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     judge = shared.judge_of(judge_url, judge_model, judge_api_key)

@@ -2,27 +2,25 @@
 
 import json
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
-from rich.table import Table
 
 from credence.api.server import running_server
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
 from credence.evaluation.answers import Measurement, measure_answers
-from credence.evaluation.sca import measure_sca, sca_table
-from credence.evaluation.step_summary import steps_table
-from credence.evaluation.tables import result_table, title_of
+from credence.evaluation.sca import measure_sca
+from credence.evaluation.tables import tables_of
 from credence.evaluation.trials import Examiner, TrialPlan, unseen
-from credence.fitting.judge import open_grader
-from credence.fitting.recipe import Source
-from credence.fitting.run_store import RunStore
-from credence.fitting.sources import chosen_from, load_source
+from credence.questions.judge import open_grader
+from credence.questions.selection import chosen_from, load_source
+from credence.questions.source import Source
+from credence.run_store import RunStore
 from credence.settings import JudgeSettings, ServerSettings
 
 
@@ -57,7 +55,7 @@ async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
     if plan.as_json:
         print(json.dumps(subject | {"results": results}, indent=2))
     else:
-        Console().print(*(table for result in results for table in _tables(result)))
+        Console().print(*(table for result in results for table in tables_of(result)))
     if plan.report:
         from credence.evaluation.report.page import report_page  # matplotlib is slow to import
 
@@ -78,12 +76,3 @@ async def open_examiner(
         ):
             engine_name = " ".join(settings.engine.urls) or settings.engine.kind
             yield Examiner(client, server.gateway.scorer(None), engine_name, grader)
-
-
-def _tables(result: Json) -> Iterator[Table]:
-    title = title_of(result)
-    if "sca" in result:
-        yield sca_table(title, result["sca"])
-    else:
-        yield result_table(title, result)
-        yield from (steps_table(title, steps) for steps in result["segments"])

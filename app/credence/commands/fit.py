@@ -17,11 +17,11 @@ from credence.fitting.assembly import FEWEST_FITTED_QUESTIONS, assemble_adapter,
 from credence.fitting.card import model_card
 from credence.fitting.collection import Harvester, open_states
 from credence.fitting.consistency import FEWEST_SAMPLES
-from credence.fitting.judge import open_grader
 from credence.fitting.output_embedding import load_output_embedding
 from credence.fitting.recipe import Recipe
-from credence.fitting.run_store import RunStore
-from credence.fitting.template import RequestTemplate
+from credence.questions.judge import open_grader
+from credence.questions.template import RequestTemplate
+from credence.run_store import RunStore
 from credence.sampling.embedder import Embedder
 from credence.scoring.adapter import FILE_NAME, Adapter, load_adapter, save_adapter
 from credence.scoring.matching import served_models, shipped_adapters, verified_scorers

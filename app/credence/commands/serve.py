@@ -10,11 +10,11 @@ from dataclasses import replace
 from prometheus_client import start_http_server
 
 from credence import metrics
-from credence.api.server import engine_settings, listen, open_gateway, serving, url_of
+from credence.api.server import listen, open_gateway, serving, url_of
 from credence.api.workers import running_workers
 from credence.engines.selection import with_running_vllm
 from credence.errors import CredenceError
-from credence.scoring.adapter import load_adapter
+from credence.scoring.adapter import load_adapter, lora_folders
 from credence.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ async def serve(settings: ServerSettings) -> None:
             gateway = await stack.enter_async_context(open_gateway(settings))
             await stack.enter_async_context(serving(gateway, listener, settings))
         else:
-            wanted = engine_settings(settings, [load_adapter(adapter) for adapter in settings.adapters])
+            wanted = settings.worker_engine(lora_folders(map(load_adapter, settings.adapters)))
             running = await stack.enter_async_context(with_running_vllm(wanted))
             shared = replace(
                 settings, engine=replace(settings.engine, urls=running.urls, api_key=running.api_key)

@@ -11,8 +11,8 @@ from credence.evaluation.step_summary import summarise_steps
 from credence.evaluation.step_trials import StepTrial, step_trial
 from credence.evaluation.summary import summarise
 from credence.evaluation.trials import Examiner, Trial, TrialPlan, answer_trial
-from credence.fitting.questions import Question
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.questions.question import Question
 from credence.sampling.embedder import Embedder
 
 logger = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ import numpy as np
 
 from credence.engines.base import Json
 from credence.evaluation.trials import Examiner, Trial
-from credence.fitting.figures import rounded
-from credence.fitting.metrics import auroc
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.measures.figures import rounded
+from credence.measures.metrics import auroc
 
 
 async def measure_pairs(

@@ -10,8 +10,8 @@ from scipy.stats import entropy
 from credence.concurrency import together
 from credence.engines.base import Json
 from credence.evaluation.trials import Examiner, Trial
-from credence.fitting.consistency import cluster_numbers
 from credence.sampling.embedder import Embedder
+from credence.sampling.sameness import cluster_numbers
 from credence.scoring.lora import find_vocabulary, stated_logit
 from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.scoring.transcript import SCORING_FIELDS, answers_in

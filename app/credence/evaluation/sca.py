@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from rich.table import Table
-from rich.text import Text
 
 from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.evaluation.trials import Examiner, TrialPlan
-from credence.fitting.figures import figures, rounded, shown
-from credence.fitting.metrics import auroc
-from credence.fitting.questions import Question
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.measures.figures import figures, rounded
+from credence.measures.metrics import auroc
+from credence.questions.question import Question
 
 # A domain in which nearly every answer is wrong is easy to tell from the others, and inflates AUROC.
 _LEAST_ACCURACY = 0.1
@@ -88,14 +86,3 @@ def _result(trials: list[ScaTrial]) -> Json:
     return figures(labels, np.array([trial.score for trial in trials]), baselines, groups) | {
         "mass_auroc": mass
     }
-
-
-def sca_table(title: str, results: dict[str, Json]) -> Table:
-    names = list(results["mixed"]["baselines"])
-    columns = ("Questions", "Count", "Right", "Mean score", "ECE", "AUROC", "mass alone", *names)
-    table = Table(*columns, title=Text(title), caption="The last four columns are AUROCs")
-    for name, result in results.items():
-        cells = [result[key] for key in ("accuracy", "mean_score", "ece", "auroc", "mass_auroc")]
-        cells += [result["baselines"][baseline]["auroc"] for baseline in names]
-        table.add_row(Text(name), str(result["answers"]), *map(shown, cells))
-    return table

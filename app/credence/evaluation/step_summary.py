@@ -1,18 +1,16 @@
 """How good segment scores are at each place in an answer, and what `stop_below` would save."""
 
 import numpy as np
-from rich.table import Table
-from rich.text import Text
 
 from credence.engines.base import Json
 from credence.evaluation.step_trials import ASKED, LOOKAHEAD, REVISED, STREAMED, StepTrial
-from credence.fitting.figures import rounded, shown
-from credence.fitting.metrics import auroc, bootstrap_interval, brier, ece
+from credence.measures.figures import rounded
+from credence.measures.metrics import auroc, bootstrap_interval, brier, ece
 
 # Every answer counts once at each of these shares of the way from its first segment to its last. Pooling
 # all segments would count long answers more, and those are mostly wrong.
 _PLACES = np.linspace(0, 1, 5)
-_MOST_RIGHT_CUT = 0.05
+MOST_RIGHT_CUT = 0.05
 _CURVE = np.arange(26) / 50
 
 
@@ -87,28 +85,4 @@ def savings(trials: list[StepTrial], name: str) -> Json | None:
             "saved": rounded(next_tokens[lowest_so_far < threshold].sum() / total),
         }
 
-    return point(_MOST_RIGHT_CUT) | {"curve": [point(share) for share in _CURVE]}
-
-
-def steps_table(title: str, result: Json) -> Table:
-    gains = [
-        f"{name.replace('_', ' ')} {shown(g['value'], g['interval'])}" for name, g in result["gains"].items()
-    ]
-    cost = result["lookahead_tokens_a_token"]
-    table = Table(
-        "AUROC, ECE",
-        "First",
-        "Last but one",
-        "Average",
-        "Saved",
-        title=Text(f"{title}, by {result['strategy']}: {result['answers']} answers of several segments"),
-        caption=f"Gain in average AUROC: {'; '.join(gains)}\n"
-        f"Saved: of the wrong answers' tokens, with {_MOST_RIGHT_CUT:.0%} of right answers cut"
-        + (f"\nLook-ahead took {cost:.1f} more tokens for each token of the answers" if cost else ""),
-    )
-    for name, row in result["signals"].items():
-        cells = [
-            f"{shown(row[p]['auroc'])}, {shown(row[p]['ece'])}" for p in ("first", "last_but_one", "average")
-        ]
-        table.add_row(name, *cells, shown((row["stop_below"] or {}).get("saved")))
-    return table
+    return point(MOST_RIGHT_CUT) | {"curve": [point(share) for share in _CURVE]}

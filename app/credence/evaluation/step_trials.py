@@ -8,8 +8,8 @@ from credence.concurrency import together
 from credence.engines.base import Json
 from credence.evaluation.rivals import ask_the_model
 from credence.evaluation.trials import Examiner, TrialPlan
-from credence.fitting.baselines import logprob_baselines
-from credence.fitting.questions import Question
+from credence.measures.baselines import logprob_baselines
+from credence.questions.question import Question
 from credence.scoring.positions import positions_in
 from credence.scoring.transcript import Answer, Position, answers_in
 from credence.settings import Strategy

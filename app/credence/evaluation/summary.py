@@ -6,8 +6,8 @@ from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.evaluation.rivals import Signal
 from credence.evaluation.trials import Trial
-from credence.fitting.baselines import logprob_baselines
-from credence.fitting.figures import figures, measure, rounded
+from credence.measures.baselines import logprob_baselines
+from credence.measures.figures import figures, measure, rounded
 
 
 def logprob_signals(trials: list[Trial]) -> dict[str, np.ndarray]:

@@ -1,10 +1,22 @@
 """The results of `credence eval`, in rows and words."""
 
+from collections.abc import Iterator
+
 from rich.table import Table
 from rich.text import Text
 
 from credence.engines.base import Json
-from credence.fitting.figures import shown
+from credence.evaluation.step_summary import MOST_RIGHT_CUT
+from credence.measures.figures import shown
+
+
+def tables_of(result: Json) -> Iterator[Table]:
+    title = title_of(result)
+    if "sca" in result:
+        yield sca_table(title, result["sca"])
+    else:
+        yield result_table(title, result)
+        yield from (steps_table(title, steps) for steps in result["segments"])
 
 
 def title_of(result: Json) -> str:
@@ -48,3 +60,38 @@ def remarks(result: Json) -> list[str]:
             f"Comparing questions by {method}: AUCc {shown(pairs['auc_c'])}, AUCa {shown(pairs['auc_a'])}"
         )
     return lines
+
+
+def sca_table(title: str, results: dict[str, Json]) -> Table:
+    names = list(results["mixed"]["baselines"])
+    columns = ("Questions", "Count", "Right", "Mean score", "ECE", "AUROC", "mass alone", *names)
+    table = Table(*columns, title=Text(title), caption="The last four columns are AUROCs")
+    for name, result in results.items():
+        cells = [result[key] for key in ("accuracy", "mean_score", "ece", "auroc", "mass_auroc")]
+        cells += [result["baselines"][baseline]["auroc"] for baseline in names]
+        table.add_row(Text(name), str(result["answers"]), *map(shown, cells))
+    return table
+
+
+def steps_table(title: str, result: Json) -> Table:
+    gains = [
+        f"{name.replace('_', ' ')} {shown(g['value'], g['interval'])}" for name, g in result["gains"].items()
+    ]
+    cost = result["lookahead_tokens_a_token"]
+    table = Table(
+        "AUROC, ECE",
+        "First",
+        "Last but one",
+        "Average",
+        "Saved",
+        title=Text(f"{title}, by {result['strategy']}: {result['answers']} answers of several segments"),
+        caption=f"Gain in average AUROC: {'; '.join(gains)}\n"
+        f"Saved: of the wrong answers' tokens, with {MOST_RIGHT_CUT:.0%} of right answers cut"
+        + (f"\nLook-ahead took {cost:.1f} more tokens for each token of the answers" if cost else ""),
+    )
+    for name, row in result["signals"].items():
+        cells = [
+            f"{shown(row[p]['auroc'])}, {shown(row[p]['ece'])}" for p in ("first", "last_but_one", "average")
+        ]
+        table.add_row(name, *cells, shown((row["stop_below"] or {}).get("saved")))
+    return table

@@ -8,13 +8,13 @@ from credence.concurrency import together
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError, RequestError
-from credence.fitting.grading import is_field_right
-from credence.fitting.judge import Grader
-from credence.fitting.prompts import chat, question_text
-from credence.fitting.questions import Question
-from credence.fitting.run_store import RunStore
-from credence.fitting.template import RequestTemplate
-from credence.fitting.workers import skip_if_too_long
+from credence.long_runs import skip_if_too_long
+from credence.questions.grading import is_field_right
+from credence.questions.judge import Grader
+from credence.questions.prompts import chat, question_text
+from credence.questions.question import Question
+from credence.questions.template import RequestTemplate
+from credence.run_store import RunStore
 from credence.scoring.adapter import Adapter
 from credence.scoring.assessment import supplied_answer
 from credence.scoring.leaves import find_leaves

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from credence.engines.base import Json
-from credence.fitting.prompts import Styles, styled_chat
-from credence.fitting.questions import Question, digest
-from credence.fitting.recipe import Recipe, Source, Votes, load_toml
-from credence.fitting.sources import questions_of
+from credence.fitting.recipe import Recipe, Votes, load_toml
 from credence.fitting.splits import Part, split_groups
-from credence.fitting.template import RequestTemplate
+from credence.hashing import digest
+from credence.questions.prompts import Styles, styled_chat
+from credence.questions.question import Question
+from credence.questions.selection import questions_of
+from credence.questions.source import Source
+from credence.questions.template import RequestTemplate
 from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.shipped import RECIPES
 

@@ -10,15 +10,15 @@ import numpy as np
 from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.fitting.asks import Ask
-from credence.fitting.baselines import logprob_baselines
 from credence.fitting.examples import Table
-from credence.fitting.figures import figures, measure
 from credence.fitting.harvest import Harvest
 from credence.fitting.polls import take_polls
 from credence.fitting.readout import fit_calibrator, fit_readout, has_both_kinds
 from credence.fitting.scope_tests import fit_scope_tests
 from credence.fitting.segments import even_segments, fit_segments
 from credence.fitting.votes import fit_sca, fit_votes, gather_evidence
+from credence.measures.baselines import logprob_baselines
+from credence.measures.figures import figures, measure
 from credence.sampling.embedder import Embedder
 from credence.scoring.adapter import Adapter
 from credence.scoring.lora import Lora

@@ -1,7 +1,7 @@
 """An adapter's model card."""
 
 from credence.engines.base import Json
-from credence.fitting.figures import shown
+from credence.measures.figures import shown
 from credence.scoring.adapter import Adapter
 
 _OTHER_ROWS = {

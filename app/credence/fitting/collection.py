@@ -11,13 +11,13 @@ from credence.errors import CredenceError
 from credence.fitting.asks import Ask
 from credence.fitting.consistency import agreements
 from credence.fitting.harvest import Harvest
-from credence.fitting.judge import Grader
 from credence.fitting.output_embedding import OutputEmbedding
 from credence.fitting.recipe import Continuations
 from credence.fitting.rollouts import Collector, Rollout, require_same_model
 from credence.fitting.states import LocalStates, RecoveredStates, StateSource, check_states
 from credence.fitting.tree import grow_trees
-from credence.fitting.workers import map_with_progress
+from credence.long_runs import map_with_progress
+from credence.questions.judge import Grader
 from credence.sampling.embedder import Embedder
 from credence.settings import StateMethod
 

@@ -3,11 +3,10 @@
 from collections import Counter
 
 from credence.concurrency import together
-from credence.engines.base import Json
 from credence.fitting.asks import Ask
 from credence.fitting.rollouts import Rollout
 from credence.sampling.embedder import Embedder
-from credence.sampling.sameness import Clusters
+from credence.sampling.sameness import cluster_numbers
 
 SAMPLES, FEWEST_SAMPLES = 10, 4
 
@@ -25,10 +24,3 @@ async def agreements(rollouts: list[Rollout], embedder: Embedder) -> dict[Rollou
         sizes = Counter(clusters)
         shares |= {r: (sizes[c] - 1) / max(len(some) - 1, 1) for r, c in zip(some, clusters, strict=True)}
     return shares
-
-
-async def cluster_numbers(messages: list[Json], texts: list[str], embedder: Embedder) -> list[int]:
-    if len(texts) < 2:
-        return [0] * len(texts)
-    clusters = Clusters(messages, embedder)
-    return list(map(clusters.add, await together(clusters.claim({"content": text}) for text in texts)))

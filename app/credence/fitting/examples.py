@@ -11,9 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from credence.fitting.grading import is_field_right
 from credence.fitting.output_embedding import OutputEmbedding
 from credence.fitting.rollouts import Rollout
+from credence.questions.grading import is_field_right
 from credence.scoring.leaves import Leaf
 from credence.scoring.readout import Readout, readout_inputs
 from credence.scoring.statistics import (

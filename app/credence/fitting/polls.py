@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from credence.concurrency import together
 from credence.fitting.asks import Ask
-from credence.fitting.consistency import cluster_numbers
 from credence.fitting.rollouts import Rollout
 from credence.sampling.embedder import Embedder
-from credence.sampling.sameness import Clusters
+from credence.sampling.sameness import Clusters, cluster_numbers
 from credence.scoring.adapter import Ballot, Record
 from credence.scoring.transcript import Answer
 

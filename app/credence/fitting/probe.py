@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit
 from sklearn.model_selection import GroupKFold
 
 from credence.fitting.experts import Linear, fit_experts, principal_axes
-from credence.fitting.metrics import score_bins
+from credence.measures.metrics import score_bins
 
 FOLDS = 5
 _PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0)

@@ -12,11 +12,11 @@ from sklearn.linear_model import LogisticRegression
 from credence.engines.base import MAX_ROWS_PER_READ, Json
 from credence.fitting.examples import Examples
 from credence.fitting.experts import fit_experts, fit_gate, principal_axes
-from credence.fitting.figures import rounded
-from credence.fitting.metrics import auroc
 from credence.fitting.output_embedding import OutputEmbedding
 from credence.fitting.probe import FOLDS, Probe, binned_targets, fit_probe
 from credence.fitting.rows import choose_rows
+from credence.measures.figures import rounded
+from credence.measures.metrics import auroc
 from credence.scoring.readout import Calibrator, Expert, Readout
 
 # Scaled down beside the statistics, the state's many units are shrunk harder by one penalty.

@@ -2,79 +2,26 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from credence.errors import CredenceError
-from credence.fitting.files.tables import HUB, Layout
+from credence.questions.source import OUT_OF_SCOPE, Source, Temperatures
 from credence.scoring.scope import DEFAULT_TEMPERATURE
 from credence.shipped import RECIPES
 
-GENERATED = "generated:"
-OUT_OF_SCOPE = "generated:out-of-scope"
-
 _Model = TypeVar("_Model", bound=BaseModel)
-_Temperatures = Annotated[list[Annotated[float, Field(gt=0, le=2)]], Field(min_length=1)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Source(_Strict):
-    data: str  # a file, or `hf://` or `generated:` and a name
-    columns: dict[str, str] = {}  # by role, where their names are not the usual ones
-    encoding: str = Layout.encoding
-    questions: int | None = Field(None, gt=0)
-    skip: int = Field(0, ge=0)  # so that two sources can take different questions from one file
-    longest_question: int | None = Field(None, gt=0)  # in characters; short questions are the easy ones
-    samples: int = Field(2, ge=0, le=64)  # beside one greedy answer
-    temperatures: _Temperatures = [DEFAULT_TEMPERATURE]  # a question's samples all take one of these
-    max_tokens: int = Field(256, gt=0)
-    system: list[str] = []  # system prompts, in place of the usual styles'
-    long_system: bool = False  # long system prompts that hold no answer, so that none is taken for a passage
-    chatty: bool = False  # greetings and pleasantries, so that no question is taken for small talk
-    explained: bool = False  # ask for worked or explained answers
-    prefixes: bool = True  # also learn from the bare question and from parts of answers
-    several_answers: bool = False  # many different answers are right; such a source fits SCA alone
-    votes: bool = True  # some of its questions get more samples, to fit votes on
-    retrieval: int | None = Field(None, gt=0)  # add distracting passages, up to this many characters
-    json_share: float = Field(0, ge=0, le=1)  # of the questions are asked for a JSON object of one field
-    supplied: bool = False  # fit the score of answers that others wrote, and generate nothing
-    show_options: bool = False  # with `supplied`: the question lists its options
-    replies: bool = True  # false: ask again where the file has a logged reply
-    log_temperature: float | None = Field(None, ge=0, le=2)  # at which its logged replies were drawn
-    labelled: bool = True  # false: the file needs no answers
-    credit: str = ""
-
-    @property
-    def name(self) -> str:
-        """Without its folder, which has no place in an adapter that is passed on."""
-        marks = {"explained": self.explained, "retrieval": self.retrieval, "supplied": self.supplied}
-        marks |= {
-            "options shown": self.show_options,
-            "JSON": self.json_share == 1,
-            "long prompts": self.long_system,
-        }
-        remark = ", ".join(mark for mark, holds in marks.items() if holds)
-        return Path(self.data).name + f" ({remark})" * bool(remark)
-
-    @property
-    def use(self) -> Literal["answers", "supplied", "sca", "scope"]:
-        if self.data == OUT_OF_SCOPE:
-            return "scope"
-        return "supplied" if self.supplied else "sca" if self.several_answers else "answers"
-
-
-class OutOfScope(_Strict):
+class OutOfScope(BaseModel, extra="forbid"):
     """Poems, code and the like, which the scope test learns from."""
 
     requests: int = Field(400, ge=0, le=2000)
     max_tokens: int = Field(128, gt=0)
 
 
-class Continuations(_Strict):
+class Continuations(BaseModel, extra="forbid"):
     """FineCE's tree. Its authors use 30 samples and 3 clusters; more questions are worth more than that."""
 
     token_budget: int = Field(40_000, ge=0)
@@ -83,15 +30,15 @@ class Continuations(_Strict):
     depth: int = Field(2, ge=1)
 
 
-class Votes(_Strict):
+class Votes(BaseModel, extra="forbid"):
     """Questions that the read-out never saw get more samples, to fit voting on and to bound its error."""
 
     questions: int = Field(480, ge=0)
     samples: int = Field(8, ge=2, le=64)
-    temperatures: _Temperatures = [DEFAULT_TEMPERATURE, DEFAULT_TEMPERATURE, 0.6]
+    temperatures: Temperatures = [DEFAULT_TEMPERATURE, DEFAULT_TEMPERATURE, 0.6]
 
 
-class Recipe(_Strict):
+class Recipe(BaseModel, extra="forbid"):
     model: str | None = None
     name: str | None = None
     extends: str | None = None  # a recipe beside this one, or a shipped one, whose sources come first
@@ -128,11 +75,6 @@ class Recipe(_Strict):
                 sizes | {"data": OUT_OF_SCOPE, "samples": 1, "json_share": 0.1, "credit": credit}
             ),
         ]
-
-
-def located(data: str) -> str:
-    """A name from the command line, which --data-dir must leave alone."""
-    return data if data.startswith((HUB, GENERATED)) else str(Path(data).absolute())
 
 
 def load_recipe(path: Path) -> Recipe:

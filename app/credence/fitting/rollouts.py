@@ -13,9 +13,9 @@ from credence.concurrency import together
 from credence.engines.base import MAX_ROWS_PER_READ, Engine, Json, ServedModel
 from credence.errors import CredenceError, EngineError, RequestError
 from credence.fitting.asks import Ask
-from credence.fitting.run_store import RunStore
 from credence.fitting.states import StateSource
-from credence.fitting.workers import map_with_progress, skip_if_too_long
+from credence.long_runs import map_with_progress, skip_if_too_long
+from credence.run_store import RunStore
 from credence.scoring.assessment import supplied_answer
 from credence.scoring.canaries import TOLERANCE, Canary, canary_drift, record_canaries
 from credence.scoring.fields import MAX_FIELDS

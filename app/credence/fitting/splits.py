@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from credence.fitting.questions import digest
+from credence.hashing import digest
 
 Part = Literal["readout", "calibration", "held_out"]
 

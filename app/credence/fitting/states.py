@@ -12,7 +12,7 @@ from credence.concurrency import together
 from credence.engines.base import MAX_ROWS_PER_READ, Engine, LocalModel
 from credence.errors import CredenceError
 from credence.fitting.output_embedding import OutputEmbedding
-from credence.fitting.questions import digest
+from credence.hashing import digest
 from credence.scoring.canaries import TOLERANCE
 
 # A cap on the rows that the read-out is chosen from. More gain nothing and cost memory.

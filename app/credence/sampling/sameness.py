@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from credence.concurrency import together
 from credence.engines.base import Json, message_text
 from credence.sampling.embedder import Embedder
 from credence.sampling.extraction import chosen_label, final_number, plain_words, unfenced, without_thoughts
@@ -170,6 +171,13 @@ class Clusters:
             number = final_number(reply, self._question)
             return None if number is None else f"{number:.10g}"
         return None
+
+
+async def cluster_numbers(messages: list[Json], texts: list[str], embedder: Embedder) -> list[int]:
+    if len(texts) < 2:
+        return [0] * len(texts)
+    clusters = Clusters(messages, embedder)
+    return list(map(clusters.add, await together(clusters.claim({"content": text}) for text in texts)))
 
 
 def _words_of(sentence: str) -> list[str]:

@@ -1,8 +1,7 @@
 """The adapter: what turns one model's reads into probabilities. docs/adapters.md has the format."""
 
-import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from credence.engines.base import Json
 from credence.errors import CredenceError
+from credence.hashing import digest
 from credence.scoring.canaries import Canary
 from credence.scoring.lora import Lora, lora_name
 from credence.scoring.readout import Calibrator, Finite, Logistic, Readout
@@ -148,7 +148,7 @@ class Adapter(BaseModel):
         """Changes whenever the scores would."""
         parts = [*self.readouts.values(), self.segments, self.votes, self.sca, self.lora]
         weights = "".join(part.model_dump_json() for part in parts if part)
-        return f"{self.name}@{hashlib.sha256(weights.encode()).hexdigest()[:6]}"
+        return f"{self.name}@{digest(weights, 6)}"
 
 
 def load_adapter(folder: Path) -> Adapter:
@@ -174,6 +174,10 @@ def load_adapter(folder: Path) -> Adapter:
     except OSError as error:
         raise CredenceError(f"Cannot read the adapter's LoRA: {error}") from None
     return adapter
+
+
+def lora_folders(adapters: Iterable[Adapter]) -> tuple[Path, ...]:
+    return tuple(adapter.folder / adapter.lora.name for adapter in adapters if adapter.lora)
 
 
 def save_adapter(adapter: Adapter, folder: Path) -> None:

@@ -9,10 +9,8 @@ from credence.scoring.confidence import Confidence, Segment
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.positions import positions_in
 from credence.scoring.scope import is_text_only
-from credence.scoring.scorer import Scorer
+from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
 from credence.scoring.transcript import Answer, Position
-
-_MOST_READS_IN_FLIGHT = 8
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ async def _segments(
         )
 
     positions = positions_in(answer, strategy, scorer.surprisal_threshold)
-    scored = await few_at_a_time(score, positions, _MOST_READS_IN_FLIGHT)
+    scored = await few_at_a_time(score, positions, READS_IN_FLIGHT)
     scored.append((len(answer.text), whole.score, whole.calibrated))
     return [
         Segment(

@@ -1,12 +1,12 @@
 """Short chats with known reads, which expose other weights or another template under a known name."""
 
 import asyncio
-import hashlib
 
 import numpy as np
 from pydantic import BaseModel
 
 from credence.engines.base import Engine, Json
+from credence.hashing import digest
 
 # Root mean square change of a read, in nats. docs/adapters.md has the measurements behind it.
 TOLERANCE = 0.3
@@ -38,7 +38,7 @@ class Canary(BaseModel):
 async def tokenizer_hash(engine: Engine, model: str) -> str:
     """Taken through the engine, so the gateway needs none of the model's files."""
     token_ids = await engine.tokenize(model, _TOKENIZER_PROBE)
-    return hashlib.sha256(str(token_ids).encode()).hexdigest()[:16]
+    return digest(str(token_ids), 16)
 
 
 async def record_canaries(engine: Engine, model: str, rows: list[int]) -> list[Canary]:

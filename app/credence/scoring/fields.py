@@ -3,12 +3,11 @@
 from credence.concurrency import few_at_a_time
 from credence.engines.base import Json
 from credence.scoring.leaves import Leaf, find_leaves
-from credence.scoring.scorer import Scorer
+from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
 from credence.scoring.transcript import Answer
 
 # Each read sends its whole prefix, so the leaves past this many get no score.
 MAX_FIELDS = 256
-_MOST_READS_IN_FLIGHT = 16
 
 
 async def score_fields(scorer: Scorer, request: Json, answer: Answer | None) -> dict[str, float | None]:
@@ -20,4 +19,4 @@ async def score_fields(scorer: Scorer, request: Json, answer: Answer | None) -> 
     async def score(leaf: Leaf) -> tuple[str, float | None]:
         return leaf.pointer, (await scorer.score_field(request, answer, leaf, located)).score
 
-    return dict.fromkeys(leaves) | dict(await few_at_a_time(score, located, _MOST_READS_IN_FLIGHT))
+    return dict.fromkeys(leaves) | dict(await few_at_a_time(score, located, READS_IN_FLIGHT))

@@ -1,12 +1,12 @@
 """Whether a request is like those that an adapter was fitted on."""
 
-import hashlib
 import json
 from typing import Any
 
 from pydantic import BaseModel
 
 from credence.engines.base import Json
+from credence.hashing import digest
 from credence.scoring.transcript import Answer
 
 DEFAULT_TEMPERATURE = 1.0  # as in OpenAI's API
@@ -75,7 +75,7 @@ def settings_of(request: Json) -> dict[str, str]:
 def _digest(value: Any) -> str:
     """1 and 1.0 are the same, and so are two orders of keys."""
     plain = json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
-    return hashlib.sha256(plain.encode()).hexdigest()[:12]
+    return digest(plain, 12)
 
 
 def wants_json(request: Json) -> bool:

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 # A read can queue behind generations. Past this, the answer goes out without a score.
 READ_DEADLINE_SECONDS = 60.0
+READS_IN_FLIGHT = 8  # for one answer
 _SURPRISAL_WITHOUT_FIT = 1.5
 
 

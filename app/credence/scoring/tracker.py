@@ -11,11 +11,9 @@ from credence.scoring.fields import score_fields
 from credence.scoring.lookahead import Explorer, revised_scores
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.positions import PositionFinder
-from credence.scoring.scorer import Scorer
+from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
 from credence.scoring.transcript import Answer, Position, Transcript
 from credence.scoring.usage import Usage
-
-_MOST_READS_IN_FLIGHT = 8
 
 
 class Tracker:
@@ -45,7 +43,7 @@ class Tracker:
         self._transcript = Transcript()
         self._prompt_ids: list[int] | None = None
         # The limits on work count the branches of one position.
-        self._in_flight = asyncio.Semaphore(1 if options.lookahead else _MOST_READS_IN_FLIGHT)
+        self._in_flight = asyncio.Semaphore(1 if options.lookahead else READS_IN_FLIGHT)
         self._scoring: list[asyncio.Task[None]] = []
         self._segments: list[Segment] = []
         self.cut: Position | None = None  # once it is set, feed no more

@@ -9,8 +9,8 @@ from credence.evaluation.report import charts
 from credence.evaluation.summary import logprob_signals, rival_columns
 from credence.evaluation.tables import remarks, signal_rows, title_of
 from credence.evaluation.trials import Trial
-from credence.fitting.figures import shown
-from credence.fitting.metrics import auroc, highest_error
+from credence.measures.figures import shown
+from credence.measures.metrics import auroc, highest_error
 
 _THRESHOLDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _MISTAKES = 10

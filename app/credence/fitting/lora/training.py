@@ -11,7 +11,6 @@ from torch.nn.functional import cross_entropy
 from credence.fitting.assembly import Fitted
 from credence.fitting.consistency import agreements
 from credence.fitting.examples import Table
-from credence.fitting.figures import rounded
 from credence.fitting.harvest import Harvest
 from credence.fitting.lora.grace import Grace, teacher_targets
 from credence.fitting.lora.lessons import (
@@ -23,9 +22,10 @@ from credence.fitting.lora.lessons import (
 )
 from credence.fitting.lora.packing import Pack, packs
 from credence.fitting.lora.tuner import Tuner
-from credence.fitting.metrics import auroc
 from credence.fitting.readout import fit_calibrator, has_both_kinds
 from credence.fitting.rollouts import Rollout
+from credence.measures.figures import rounded
+from credence.measures.metrics import auroc
 from credence.sampling.embedder import Embedder
 from credence.scoring.canaries import canary_ids, record_canaries
 from credence.scoring.lora import Lora, Vocabulary, find_vocabulary, pair_logit, stated_logit

@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from credence.errors import CredenceError
-from credence.fitting.files.loading import load_questions
-from credence.fitting.files.tables import HUB, Layout
-from credence.fitting.generated.arithmetic import arithmetic_questions
-from credence.fitting.generated.extraction import extraction_tasks
-from credence.fitting.generated.facts import fact_questions
-from credence.fitting.generated.out_of_scope import out_of_scope_requests
-from credence.fitting.generated.word_problems import word_problems
-from credence.fitting.questions import Question, sample_questions
-from credence.fitting.recipe import GENERATED, OUT_OF_SCOPE, Source
-from credence.fitting.retrieval import with_distractors
-from credence.fitting.supplied import with_supplied_answers
+from credence.questions.files.loading import load_questions
+from credence.questions.files.tables import HUB, Layout
+from credence.questions.generated.arithmetic import arithmetic_questions
+from credence.questions.generated.extraction import extraction_tasks
+from credence.questions.generated.facts import fact_questions
+from credence.questions.generated.out_of_scope import out_of_scope_requests
+from credence.questions.generated.word_problems import word_problems
+from credence.questions.question import Question, sample_questions
+from credence.questions.retrieval import with_distractors
+from credence.questions.source import GENERATED, OUT_OF_SCOPE, Source
+from credence.questions.supplied import with_supplied_answers
 
 _GENERATORS: dict[str, Callable[[int], list[Question]]] = {
     "generated:arithmetic": arithmetic_questions,

@@ -3,9 +3,10 @@
 import random
 
 from credence.errors import CredenceError
-from credence.fitting.neighbours import nearest_texts
-from credence.fitting.prompts import chat
-from credence.fitting.questions import Question, digest
+from credence.hashing import digest
+from credence.questions.neighbours import nearest_texts
+from credence.questions.prompts import chat
+from credence.questions.question import Question
 
 _QUESTIONS_A_CONTEXT = 30
 _LACKING_SHARE = 1 / 3

@@ -1,12 +1,11 @@
 """Generated word problems of one to four steps, so that fitting sees worked answers of both kinds."""
 
 import random
-import tomllib
 from collections.abc import Iterator
 from typing import Any
 
-from credence.fitting.questions import Question, first_distinct
-from credence.shipped import RECIPES
+from credence.questions.question import Question, first_distinct
+from credence.shipped import shipped_texts
 
 _LARGEST_OPERANDS = (9, 12, 20, 20, 50, 50, 99, 99, 400, 2000)
 _ASIDE_SHARE = 0.08
@@ -14,8 +13,7 @@ _ASIDE_SHARE = 0.08
 
 def word_problems(count: int, wordings: str = "word_problems.toml") -> list[Question]:
     """Distinct problems in a fixed order. A larger count only adds to them."""
-    texts = tomllib.loads((RECIPES / wordings).read_text(encoding="utf-8"))
-    return first_distinct(_problems(texts, random.Random(0)), count)
+    return first_distinct(_problems(shipped_texts(wordings), random.Random(0)), count)
 
 
 def _problems(texts: dict[str, Any], rng: random.Random) -> Iterator[Question]:

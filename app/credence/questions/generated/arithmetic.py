@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from credence.fitting.questions import Question, first_distinct
+from credence.questions.question import Question, first_distinct
 
 _NAMES = "Ana Ben Chloe Dev Elif Femi Greta Hugo Ines Jun Kofi Lena Mateo Noor Omar Priya".split()
 _THINGS = "apples books coins stamps marbles pencils cards eggs shells stickers tickets plums".split()

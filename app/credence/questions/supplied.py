@@ -2,9 +2,9 @@
 
 import random
 
-from credence.fitting.grading import is_right
-from credence.fitting.neighbours import nearest_texts
-from credence.fitting.questions import Question
+from credence.questions.grading import is_right
+from credence.questions.neighbours import nearest_texts
+from credence.questions.question import Question
 
 _WRONG_ANSWERS = 3
 _WORDINGS = ("{}", "{}", "{}.", "The answer is {}.", "Answer: {}")

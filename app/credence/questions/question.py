@@ -1,6 +1,5 @@
 """Questions, and what is known of their answers."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +12,7 @@ from pydantic import (
 )
 
 from credence.engines.base import Json, message_text
+from credence.hashing import digest
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -95,10 +95,6 @@ class Question(_Row):
     @property
     def seed(self) -> int:
         return int(self.identity[-7:], 16)
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def first_distinct(endless: Iterator[Question], count: int) -> list[Question]:

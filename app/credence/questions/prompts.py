@@ -5,7 +5,7 @@ import random
 from pydantic import BaseModel, ConfigDict
 
 from credence.engines.base import Json
-from credence.fitting.questions import Question
+from credence.questions.question import Question
 
 
 class Wording(BaseModel):

@@ -8,7 +8,7 @@ import numpy as np
 
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.fitting.questions import digest
+from credence.hashing import digest
 
 FORMAT_VERSION = 1
 

@@ -2,18 +2,17 @@
 
 import random
 import re
-import tomllib
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 
-from credence.fitting.questions import Question, first_distinct
-from credence.shipped import RECIPES
+from credence.questions.question import Question, first_distinct
+from credence.shipped import shipped_texts
 
 
-def out_of_scope_requests(count: int, path: Path = RECIPES / "out_of_scope.toml") -> list[Question]:
+def out_of_scope_requests(count: int, file: str | Path = "out_of_scope.toml") -> list[Question]:
     """Distinct requests in a fixed order, each with its family as `domain`."""
-    texts, rng = tomllib.loads(path.read_text(encoding="utf-8")), random.Random(0)
+    texts, rng = shipped_texts(file), random.Random(0)
 
     def endless() -> Iterator[Question]:
         for family, wordings in cycle(texts["families"].items()):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from credence.engines.base import Json
-from credence.fitting.metrics import auroc, bootstrap_interval, brier, brier_skill, ece
+from credence.measures.metrics import auroc, bootstrap_interval, brier, brier_skill, ece
 
 
 def figures(

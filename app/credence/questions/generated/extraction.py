@@ -4,14 +4,13 @@ import json
 import random
 import re
 import string
-import tomllib
 from collections.abc import Iterator
 from typing import Any
 
 from credence.engines.base import Json
-from credence.fitting.prompts import chat
-from credence.fitting.questions import Question, first_distinct
-from credence.shipped import RECIPES
+from credence.questions.prompts import chat
+from credence.questions.question import Question, first_distinct
+from credence.shipped import shipped_texts
 
 _STATED_SHARE = 0.75
 _TYPES = {"count": "integer", "amount": "number"}
@@ -19,7 +18,7 @@ _TYPES = {"count": "integer", "amount": "number"}
 
 def extraction_tasks(count: int, unseen: bool = False) -> list[Question]:
     """Distinct tasks in a fixed order. A larger count only adds to them."""
-    texts, rng = tomllib.loads((RECIPES / "extraction.toml").read_text(encoding="utf-8")), random.Random(0)
+    texts, rng = shipped_texts("extraction.toml"), random.Random(0)
     documents = [d["sentences"] for d in texts["documents"] if d.get("unseen", False) == unseen]
 
     def endless() -> Iterator[Question]:

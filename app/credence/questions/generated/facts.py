@@ -2,16 +2,15 @@
 
 import random
 import re
-import tomllib
 
-from credence.fitting.questions import Question
-from credence.shipped import RECIPES
+from credence.questions.question import Question
+from credence.shipped import shipped_texts
 
 
 def fact_questions() -> list[Question]:
     """Each fact is asked once, so that none lands on two sides of a split."""
     questions = []
-    for family in tomllib.loads((RECIPES / "facts.toml").read_text(encoding="utf-8"))["families"]:
+    for family in shipped_texts("facts.toml")["families"]:
         for fact in re.split(r"; |\n", family["facts"].strip()):
             subject, answers = fact.split("=")
             wording = random.Random(subject).choice(family["wordings"])

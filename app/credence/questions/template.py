@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from credence.engines.base import Json, message_text
 from credence.errors import CredenceError
-from credence.fitting.prompts import question_text
-from credence.fitting.questions import Question
+from credence.questions.prompts import question_text
+from credence.questions.question import Question
 
 _SLOT = "{question}"
 # These say how one reply is delivered, and a fit or an evaluation sets its own.

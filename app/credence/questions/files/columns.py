@@ -7,36 +7,12 @@ from credence.errors import CredenceError
 
 # Each role with its usual names, as `plain_name` spells them.
 ROLES = {
-    "question": {
-        "question",
-        "questions",
-        "questionstem",
-        "questiontext",
-        "prompt",
-        "query",
-        "problem",
-        "input",
-    },
+    "question": set("question questions questionstem questiontext prompt query problem input".split()),
     "messages": {"messages"},
-    "answers": {
-        "answer",
-        "answers",
-        "answerkey",
-        "correctanswer",
-        "correctanswers",
-        "acceptedanswers",
-        "reference",
-    }
-    | {
-        "references",
-        "referenceanswer",
-        "gold",
-        "goldanswer",
-        "groundtruth",
-        "target",
-        "expected",
-        "expectedanswer",
-    },
+    "answers": set(
+        "answer answers answerkey correctanswer correctanswers acceptedanswers reference references "
+        "referenceanswer gold goldanswer groundtruth target expected expectedanswer".split()
+    ),
     "aliases": {"aliases", "bestanswer"},
     "choices": {"choices", "options"},
     "context": {"context", "passage"},

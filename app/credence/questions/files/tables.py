@@ -13,7 +13,7 @@ from typing import Any
 from yarl import URL
 
 from credence.errors import CredenceError
-from credence.fitting.files.columns import is_header, plain_name
+from credence.questions.files.columns import is_header, plain_name
 
 HUB = "hf://"
 _SEPARATORS, _NO_SEPARATOR = ",;\t|", "\0"

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from credence.fitting.questions import Question
+from credence.questions.question import Question
 from credence.sampling.extraction import (
     chosen_label,
     contains,

@@ -11,10 +11,10 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_
 from credence.engines.base import Json, message_text
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
-from credence.fitting.grading import is_right
-from credence.fitting.prompts import chat, question_text
-from credence.fitting.questions import Question
-from credence.fitting.run_store import RunStore
+from credence.questions.grading import is_right
+from credence.questions.prompts import chat, question_text
+from credence.questions.question import Question
+from credence.run_store import RunStore
 from credence.sampling.extraction import without_thoughts
 from credence.settings import JudgeSettings
 

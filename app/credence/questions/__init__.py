@@ -1,0 +1,1 @@
+"""Where questions come from, how they are asked, and whether an answer is right."""
