@@ -24,6 +24,7 @@ from credence.settings import STRATEGIES
 from credence.shipped import ADAPTERS
 
 NAME = "fake"
+LORA = "credence-lora-0"
 END_OF_TURN = 2
 HEAD = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": NAME}
 SCRIPTED_ROWS = [7, 8]
@@ -61,6 +62,8 @@ class FakeVllm:
         self.processed_logprobs = False
         self.garbles_top_logprobs = False
         self.lora_enabled = False
+        self.lora_leaks = False  # into other reads, once it has been in a batch
+        self.model_in_batch = NAME
         self.chats = []
         self.reads = []
         self.open_reads = 0
@@ -118,7 +121,7 @@ class FakeVllm:
         if not self.up:
             raise web.HTTPServiceUnavailable
         card = {"id": NAME, "root": NAME, "parent": None, "max_model_len": self.context_length}
-        return web.json_response({"data": [card]})
+        return web.json_response({"data": [card, *[card | {"id": LORA, "parent": NAME}] * self.lora_enabled]})
 
     async def metrics(self, request):
         return web.Response(
@@ -145,6 +148,7 @@ class FakeVllm:
             ]
             return web.json_response({"choices": [{"prompt_logprobs": [None, *steps[1:]]}]})
         if body.get("stream"):
+            self.model_in_batch = body["model"]
             return web.Response(body=b'data: {"choices": []}\n\ndata: [DONE]\n\n')
         if "logprob_token_ids" in body:
             self.reads.append(body)
@@ -154,7 +158,8 @@ class FakeVllm:
                 await self.reads_may_finish.wait()
             finally:
                 self.open_reads -= 1
-            rng = random.Random(str([self.weights, body["prompt"]]))
+            under_lora = body["model"] == LORA or (self.lora_leaks and self.model_in_batch == LORA)
+            rng = random.Random(str([self.weights + under_lora, body["prompt"]]))
             logprobs = [rng.gauss(-15, 1) for _ in body["logprob_token_ids"]]
             if body["logprob_token_ids"] == SCRIPTED_ROWS:
                 belief = self.belief("".join(map(chr, body["prompt"])))

@@ -9,8 +9,9 @@ import pytest
 
 from credence.api import replica
 from credence.engines.http_client import HttpClient
-from credence.errors import EngineError, RequestError
+from credence.errors import EngineError, RequestError, UnfitEngine
 from credence.scoring import scorer
+from fake_vllm import LORA
 from support import eventually, is_ready, serve, user
 
 ASK = {"messages": user("Where?")}
@@ -176,6 +177,14 @@ async def test_top_logprobs_are_refused_only_where_reads_garble_them(fake, garbl
                 await asking
         else:
             assert (await asking)["choices"][0]["logprobs"]["content"]
+
+
+async def test_an_engine_that_would_answer_under_our_lora_is_refused(fake, tmp_path):
+    fake.lora_enabled = fake.lora_leaks = True
+    with pytest.raises(UnfitEngine, match="--max-loras"):
+        await fake.engine.require_lora(LORA, tmp_path)
+    fake.lora_leaks = False
+    await fake.engine.require_lora(LORA, tmp_path)
 
 
 async def test_an_engine_that_returns_with_other_weights_gets_no_traffic(api, fake, caplog):

@@ -148,7 +148,7 @@ async def test_one_vllm_serves_our_lora_and_a_users_each_with_its_adapter(models
     peft.get_peft_model(AutoModelForCausalLM.from_pretrained(name), config).save_pretrained(tuned)
     flags = lora_flags([tuned, lora_adapter.folder / lora_adapter.lora.name])
     script = shlex.quote(str(ROOT / "benchmarks/vllm-cpu.sh"))
-    async with launched_vllm(f"{script} {{model}} --dtype bfloat16 --max-loras 2 {flags}", name) as client:
+    async with launched_vllm(f"{script} {{model}} --dtype bfloat16 {flags}", name) as client:
         engine, url = (
             VllmEngine(client),
             ["--engine-url", client.base_url, f"--engine-api-key={client.api_key}"],

@@ -11,8 +11,20 @@ from credence import metrics
 from credence.concurrency import few_at_a_time
 from credence.engines.base import Json, ServedModel, is_logprob
 from credence.engines.http_client import HttpClient
-from credence.engines.vllm_probes import reads_spare_top_logprobs, require_raw_logprobs, runs_without_lora
-from credence.engines.vllm_protocol import as_chat_chunk, checked, expecting, read_request, template_fields
+from credence.engines.vllm_probes import (
+    reads_spare_top_logprobs,
+    require_lora_kept_apart,
+    require_raw_logprobs,
+    runs_without_lora,
+)
+from credence.engines.vllm_protocol import (
+    as_chat_chunk,
+    checked,
+    expecting,
+    read_logprobs,
+    read_request,
+    template_fields,
+)
 from credence.errors import EngineError, RequestError, UnfitEngine
 
 _PROBE = "A word:"
@@ -21,9 +33,10 @@ _SLOTS_FOR_READS = 1 / 4
 
 
 def lora_flags(folders: Sequence[Path]) -> str:
-    """What makes vLLM load these LoRAs, each under its folder's name."""
+    """What makes vLLM load these LoRAs, each under its folder's name, and keep its last slot empty."""
     modules = [f"{folder.name}={folder.absolute()}" for folder in folders]
-    return shlex.join(["--enable-lora", "--lora-modules", *modules] if modules else [])
+    flags = ["--enable-lora", "--max-loras", str(len(modules) + 1), "--lora-modules", *modules]
+    return shlex.join(flags if modules else [])
 
 
 class VllmEngine:
@@ -34,6 +47,7 @@ class VllmEngine:
             asyncio.Semaphore(slots - math.ceil(slots * _SLOTS_FOR_READS)) if slots else nullcontext()
         )
         self._urgency: Json = {}
+        self._loras_kept_apart: set[str] = set()
         self._top_logprobs_are_safe = False
         self._prompt_logprobs_are_safe = False
 
@@ -49,6 +63,7 @@ class VllmEngine:
             return models
 
     async def check(self, model: ServedModel) -> None:
+        self._loras_kept_apart.clear()
         probe = await self.tokenize(model.name, _PROBE)
         self._urgency = {"priority": -1}  # it counts under --scheduling-policy priority
         try:
@@ -78,16 +93,7 @@ class VllmEngine:
     ) -> list[float]:
         request = read_request(model, token_ids, rows) | self._urgency | {"cache_salt": cache_salt}
         reply = await self._client.call("completions", request)
-        try:
-            found = reply["choices"][0]["logprobs"]["top_logprobs"][0]
-            logprobs = [found[f"token_id:{row}"] for row in rows]
-        except (LookupError, TypeError):
-            raise UnfitEngine(
-                "The engine ignores `logprob_token_ids`, which scoring needs. Use vLLM 0.32 or later, "
-                "with no proxy in between that drops unknown fields."
-            ) from None
-        if not all(map(is_logprob, logprobs)):
-            raise EngineError("The engine gave a logprob that is not finite.")
+        logprobs = read_logprobs(reply, rows)
         # vLLM tells this only with --enable-prompt-tokens-details.
         match reply:
             case {"usage": {"prompt_tokens_details": {"cached_tokens": int(cached)}}} if (
@@ -114,11 +120,16 @@ class VllmEngine:
         return found
 
     async def require_lora(self, name: str, folder: Path) -> None:
-        if all(model.name != name for model in await self.models()):
+        models = {model.name: model for model in await self.models()}
+        if name not in models:
             raise UnfitEngine(
                 f"The adapter reads under a LoRA that vLLM has not loaded. Start vLLM with: "
                 f"{lora_flags([folder])}"
             )
+        if name not in self._loras_kept_apart:
+            base = next(model for model in models.values() if not model.parent)
+            await require_lora_kept_apart(self._client, base, models[name], await self.tokenize(name, _PROBE))
+            self._loras_kept_apart.add(name)
 
     async def tokenize(self, model: str, source: str | list[Json], request: Json | None = None) -> list[int]:
         content: Json = {"prompt": source, "add_special_tokens": False}

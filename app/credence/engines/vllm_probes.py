@@ -1,10 +1,13 @@
 """Finding out what a vLLM gets wrong, before it is given traffic."""
 
-from contextlib import aclosing
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 
-from credence.engines.base import ServedModel, is_logprob
+import numpy as np
+
+from credence.engines.base import MAX_ROWS_PER_READ, ServedModel, is_logprob
 from credence.engines.http_client import HttpClient
-from credence.engines.vllm_protocol import expecting, read_request
+from credence.engines.vllm_protocol import expecting, read_logprobs, read_request
 from credence.errors import CredenceError, UnfitEngine
 
 
@@ -37,12 +40,39 @@ async def require_raw_logprobs(client: HttpClient, model: ServedModel, prompt: l
 
 async def reads_spare_top_logprobs(client: HttpClient, model: ServedModel, prompt: list[int]) -> bool:
     """vLLM's V1 model runner overwrites the top logprobs of requests that share a batch with a read."""
-    endless = {"max_tokens": min(model.context_length - len(prompt), 1000), "ignore_eos": True}
     bystander = {"model": model.name, "prompt": prompt, "max_tokens": 2, "logprobs": 3, "temperature": 0}
-    long_read = client.stream("completions", read_request(model.name, prompt, [0, 1]) | endless)
-    async with aclosing(long_read):
-        await anext(long_read, None)
+    async with _while_reading(client, model, prompt):
         reply = await client.call("completions", bystander | {"return_tokens_as_token_ids": True})
     with expecting("top logprobs"):
         steps = reply["choices"][0]["logprobs"]["top_logprobs"]
         return all(len(step) >= 3 and all(map(is_logprob, step.values())) for step in steps)
+
+
+async def require_lora_kept_apart(
+    client: HttpClient, base: ServedModel, lora: ServedModel, prompt: list[int]
+) -> None:
+    """vLLM 0.32's CPU build applies the LoRA in its last slot to a whole batch, which changes answers."""
+    rows = list(range(MAX_ROWS_PER_READ))
+
+    async def read(model: ServedModel) -> np.ndarray:
+        reply = await client.call("completions", read_request(model.name, prompt, rows))
+        return np.array(read_logprobs(reply, rows))
+
+    alone, under_lora = await read(base), await read(lora)
+    async with _while_reading(client, lora, prompt):
+        beside = await read(base)
+    if np.std(beside - under_lora) < np.std(beside - alone) / 2:
+        raise UnfitEngine(
+            "This vLLM applies the adapter's LoRA to answers that share a batch with a read. Start it with "
+            "--max-loras one above its number of LoRAs, or use vLLM 0.36 or later."
+        )
+
+
+@asynccontextmanager
+async def _while_reading(client: HttpClient, model: ServedModel, prompt: list[int]) -> AsyncIterator[None]:
+    """Every batch holds a read of `model` meanwhile."""
+    endless = {"max_tokens": min(model.context_length - len(prompt), 1000), "ignore_eos": True}
+    long_read = client.stream("completions", read_request(model.name, prompt, [0, 1]) | endless)
+    async with aclosing(long_read):
+        await anext(long_read, None)
+        yield

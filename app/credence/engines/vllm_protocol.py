@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from credence.engines.base import Json
+from credence.engines.base import Json, is_logprob
 from credence.engines.chunks import HEAD_FIELDS
-from credence.errors import EngineError
+from credence.errors import EngineError, UnfitEngine
 
 _HEAD = frozenset(HEAD_FIELDS)
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
@@ -31,6 +31,20 @@ def read_request(model: str, token_ids: Sequence[int], rows: Sequence[int]) -> J
         "logprob_token_ids": rows,
         "return_tokens_as_token_ids": True,
     }
+
+
+def read_logprobs(reply: Json, rows: Sequence[int]) -> list[float]:
+    try:
+        found = reply["choices"][0]["logprobs"]["top_logprobs"][0]
+        logprobs = [found[f"token_id:{row}"] for row in rows]
+    except (LookupError, TypeError):
+        raise UnfitEngine(
+            "The engine ignores `logprob_token_ids`, which scoring needs. Use vLLM 0.32 or later, "
+            "with no proxy in between that drops unknown fields."
+        ) from None
+    if not all(map(is_logprob, logprobs)):
+        raise EngineError("The engine gave a logprob that is not finite.")
+    return logprobs
 
 
 def as_chat_chunk(chunk: Json) -> Json:
