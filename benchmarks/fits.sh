@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The other ways to fit, each beside the usual one: fits.sh DATA_DIR OUT_DIR [no-labels|adapt|lora|tasks]...
+# The other ways to fit, each beside the usual one: fits.sh DATA_DIR OUT_DIR [many-labels|no-labels|adapt|lora|tasks]...
 set -euo pipefail
 data=$1 out=$2 recipes=$(dirname "$0")/recipes
 short=(--request-template "$recipes/one-sentence.json")
@@ -10,6 +10,12 @@ fit() {  # name, recipe, more options
 
 measure() {  # adapter, file, questions, more options
   credence eval --json --adapter "$out/$1" --data "$data/$2.jsonl" --limit "$3" "${short[@]}" "${@:4}" > "$out/$1-$2.json"
+}
+
+many-labels() {
+  credence fit --data "$data/triviaqa.train.jsonl" --limit 6000 "${short[@]}" --samples 0 \
+    --token-budget 0 --vote-questions 0 --out-of-scope 0 --out "$out/many"
+  measure many triviaqa.dev 1500
 }
 
 no-labels() {

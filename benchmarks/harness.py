@@ -83,13 +83,15 @@ async def replay():
 
 
 @asynccontextmanager
-async def peer(name):
+async def peer(name, **variables):
     """A function that gives a job to a peer's script, which runs in the peer's own environment."""
     command, pipe = (
         [PEERS / name / "bin/python", Path(__file__).with_name("peers") / f"with_{name}.py"],
         subprocess.PIPE,
     )
-    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, limit=2**26)
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=pipe, limit=2**26, env=os.environ | variables
+    )
 
     async def run(job):
         process.stdin.write(json.dumps(job).encode() + b"\n")

@@ -21,7 +21,8 @@ from credence.measures.metrics import auroc, bootstrap_interval, ece
 from credence.questions.files.loading import load_questions
 from credence.questions.question import sample_questions
 
-QUESTIONS, SAMPLES = 400, 5
+# ECE needs many answers. Samples and their entailment are slow, so the first few alone get them.
+QUESTIONS, SAMPLED, SAMPLES = 1500, 400, 5
 PLAN = TrialPlan("Answer in one sentence.", max_tokens=64)
 
 
@@ -32,42 +33,57 @@ def calibrated(values, labels):
     return cross_val_predict(LogisticRegression(C=100), inputs[:, None], labels, method="predict_proba")[:, 1]
 
 
-async def main(path, url=None):
+async def job_and_trials(path, url):
+    questions = sample_questions(load_questions(path), QUESTIONS)
     async with examiner(url) as client:
 
-        async def ask(question):
-            trial = await answer_trial(client, PLAN, question, 0.0)
-            if trial is None:
-                sys.exit("An answer got no score, so the run does not count.")
-            samples = await together(another_sample(client, trial.request, i + 1) for i in range(SAMPLES))
-            return trial, [sample["text"] for sample in samples]
+        async def samples(trial):
+            drawn = await together(another_sample(client, trial.request, i + 1) for i in range(SAMPLES))
+            return [sample["text"] for sample in drawn]
 
-        asked = await map_with_progress(ask, sample_questions(load_questions(path), QUESTIONS), 16, "Asking")
-    trials, samples = zip(*asked, strict=True)
-    answers = [trial.answer for trial in trials]
-    job = {
-        "model": client.scorer.model.root,
-        "answers": [answer.text for answer in answers],
-        "samples": samples,
-    }
-    job["logprobs"] = [[{"logprob": value} for value in [*a.logprobs, a.end_logprob]] for a in answers]
-    job["token_ids"] = [[answer.prompt_ids, answer.token_ids] for answer in answers]
+        trials = await map_with_progress(
+            lambda q: answer_trial(client, PLAN, q, 0.0), questions, 48, "Asking"
+        )
+        if None in trials:
+            sys.exit("An answer got no score, so the run does not count.")
+        answers = [trial.answer for trial in trials]
+        return trials, {
+            "model": client.scorer.model.root,
+            "answers": [answer.text for answer in answers],
+            "samples": await map_with_progress(samples, trials[:SAMPLED], 16, "Sampling"),
+            "logprobs": [[{"logprob": value} for value in [*a.logprobs, a.end_logprob]] for a in answers],
+            "token_ids": [[answer.prompt_ids, answer.token_ids] for answer in answers],
+        }
+
+
+def comparison(labels, own, values):
+    low, high = bootstrap_interval(
+        lambda rows: auroc(labels[rows], own[rows]) - auroc(labels[rows], values[rows]),
+        np.arange(len(labels)),
+    )
+    return (
+        f"{len(labels)} answers, AUROC {auroc(labels, values):.3f}, behind by {low:.3f} to {high:.3f}; "
+        f"calibrated ECE {ece(labels, calibrated(values, labels)):.3f}"
+    )
+
+
+async def main(path, url=None):
+    trials, job = await job_and_trials(path, url)
     labels, own = np.array([trial.right for trial in trials]), np.array([trial.score for trial in trials])
-    print(f"Credence: AUROC {auroc(labels, own):.3f}, ECE {ece(labels, own):.3f}, {labels.sum()} right")
-    for name in ("uqlm", "polygraph"):
-        async with peer(name) as run:
-            for scorer, listed in (await run(job)).items():
-                values = np.array(listed)
+    for count in (QUESTIONS, SAMPLED):
+        right, scores = labels[:count], own[:count]
+        print(
+            f"Credence: {count} answers, AUROC {auroc(right, scores):.3f}; ECE {ece(right, scores):.3f}, "
+            f"calibrated as the peers are {ece(right, calibrated(scores, right)):.3f}"
+        )
 
-                def lead(rows, values=values):
-                    return auroc(labels[rows], own[rows]) - auroc(labels[rows], values[rows])
+    async def compare(name):
+        async with peer(name, OMP_NUM_THREADS="1") as run:
+            for scorer, values in (await run(job)).items():
+                count = len(values)
+                print(f"{name} {scorer}: {comparison(labels[:count], own[:count], np.array(values))}")
 
-                low, high = bootstrap_interval(lead, np.arange(len(labels)))
-                print(
-                    f"{name} {scorer}: AUROC {auroc(labels, values):.3f}, behind by {low:.3f} to {high:.3f}; "
-                    f"calibrated ECE {ece(labels, calibrated(values, labels)):.3f}",
-                    flush=True,
-                )
+    await together(map(compare, ("uqlm", "polygraph")))
 
 
 if __name__ == "__main__":

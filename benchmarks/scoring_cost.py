@@ -6,15 +6,18 @@ Usage: python benchmarks/scoring_cost.py QUESTIONS.jsonl VLLM_URL
 import asyncio
 import sys
 import uuid
+from collections import Counter
 from pathlib import Path
 
-from harness import ROUNDS, SERVE, drive, greedy_requests, server, spread
+import numpy as np
+from harness import SERVE, drive, greedy_requests, server, spread
+from prometheus_client.parser import text_string_to_metric_families
 
 from credence.engines.http_client import HttpClient
 from credence.questions.generated.word_problems import word_problems
 from credence.questions.prompts import chat
 
-CLIENTS = 32
+CLIENTS, ROUNDS = 32, 5
 
 
 async def main(path, url):
@@ -28,19 +31,42 @@ async def main(path, url):
     async with server(*SERVE, "--engine-url", url) as (gateway, _), HttpClient(url) as engine:
         await drive(gateway, short[:CLIENTS], CLIENTS)  # warms vLLM up
         for name, (requests, strategies) in workloads.items():
-            ratios = {strategy: [] for strategy in strategies}
+            runs = {None: (engine, requests)}
+            for strategy in strategies:
+                runs[strategy] = gateway, [r | {"confidence": {"segments": strategy}} for r in requests]
+            costs = {strategy: [] for strategy in runs}
             for _ in range(ROUNDS):
-                alone = await seconds(engine, requests)
-                for strategy, values in ratios.items():
-                    scored = [request | {"confidence": {"segments": strategy}} for request in requests]
-                    values.append(await seconds(gateway, scored) / alone)
-            for strategy, values in ratios.items():
-                print(f"{name}, segments {strategy}: {spread(values)}", flush=True)
+                for strategy, run in runs.items():
+                    costs[strategy].append(await seconds_and_work(engine, *run))
+                runs = dict(reversed(runs.items()))  # so that a drift of the machine favours neither
+            for strategy in strategies:
+                time, tokens, calls = np.divide(costs[strategy], costs[None]).T
+                print(
+                    f"{name}, segments {strategy}: {spread(time)} the time, {np.median(tokens):.2f}x the "
+                    f"tokens computed, {np.median(calls) - 1:.1f} reads an answer",
+                    flush=True,
+                )
 
 
-async def seconds(client, requests):
+async def seconds_and_work(engine, client, requests):
     salt = {"cache_salt": uuid.uuid4().hex}  # no run profits from the one before
-    return (await drive(client, [request | salt for request in requests], CLIENTS))[1]
+    before = await work_so_far(engine)
+    _, seconds = await drive(client, [request | salt for request in requests], CLIENTS)
+    return seconds, *(await work_so_far(engine) - before)
+
+
+async def work_so_far(engine):
+    """Tokens computed and requests served, which no noise of the machine moves."""
+    totals = Counter()
+    for family in text_string_to_metric_families(await engine.text("../metrics")):
+        for sample in family.samples:
+            totals[sample.name.removeprefix("vllm:").removesuffix("_total")] += sample.value
+    uncached, requests = (
+        totals["prefix_cache_queries"] - totals["prefix_cache_hits"],
+        totals["request_success"],
+    )
+    # A request's first token comes out of its prompt's pass.
+    return np.array([uncached + totals["generation_tokens"] - requests, requests])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import zip_longest
 
 import torch
 from lm_polygraph import estimators
@@ -15,6 +16,8 @@ ESTIMATORS = [
     estimators.SelfCertainty(),
     estimators.RenyiNeg(),
     estimators.FisherRao(),
+]
+ON_SAMPLES = [
     estimators.LexicalSimilarity(metric="rougeL"),
     estimators.DegMat(similarity_score="Jaccard_score"),
     estimators.EigValLaplacian(similarity_score="Jaccard_score"),
@@ -34,8 +37,8 @@ def statistics(model, prompt_ids, answer_ids, samples):
 if __name__ == "__main__":
     job, output, sys.stdout = json.loads(input()), sys.stdout, sys.stderr
     model, scores = AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32), {}
-    for token_ids, samples in zip(job["token_ids"], job["samples"], strict=True):
+    for token_ids, samples in zip_longest(job["token_ids"], job["samples"]):
         found = statistics(model, *token_ids, samples)
-        for estimator in ESTIMATORS:  # they give uncertainty
+        for estimator in ESTIMATORS + ON_SAMPLES * bool(samples):  # they give uncertainty
             scores.setdefault(str(estimator), []).append(-float(estimator(found)[0]))
     print(json.dumps(scores), file=output, flush=True)

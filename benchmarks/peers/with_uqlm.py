@@ -28,7 +28,7 @@ def in_uqlms_label_order(folder):
 async def scores(job, entailment):
     black = BlackBoxUQ(scorers=SCORERS, use_best=False, nli_model_name=entailment)
     white = WhiteBoxUQ(scorers=["min_probability", "sequence_probability"])
-    found = black.score(job["answers"], job["samples"], show_progress_bars=False).data
+    found = black.score(job["answers"][: len(job["samples"])], job["samples"], show_progress_bars=False).data
     found |= (await white.score(job["logprobs"], show_progress_bars=False)).data
     return {name: list(map(float, found[name])) for name in [*SCORERS, *white.scorers]}
 
