@@ -41,7 +41,7 @@ async def rate(client, requests, clients):
 
 async def main(path):
     requests = greedy_requests(path, 17 * ROUNDS + 1, "Explain your answer in detail.", max_tokens=24)
-    requests, rates = iter(r | {"model": DEFAULT_MODEL, "stream": True} for r in requests), {}
+    requests, rates = iter(r | {"model": DEFAULT_MODEL} for r in requests), {}
     async with AsyncExitStack() as stack:
         servers = {name: await stack.enter_async_context(server(*words)) for name, words in COMMANDS.items()}
         warming = [next(requests) | {"max_tokens": 2}]

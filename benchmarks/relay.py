@@ -97,7 +97,7 @@ async def main():
         for name, wait in zip(servers, others, strict=True):
             print(f"Added to the first token, {name}: {wait - alone:.2f} ms", flush=True)
         fake.pause = 0
-        for tokens in (100, 1000):
+        for tokens in (100, 500):
             fake.text = ("x" * (PARAGRAPH_TOKENS - 2) + "\n\n") * (tokens // PARAGRAPH_TOKENS)
             rates = {name: [] for name in servers}
             for _ in range(ROUNDS):

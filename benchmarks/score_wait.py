@@ -26,7 +26,8 @@ async def waits(client, requests, clients):
         arrivals = [
             (time.perf_counter(), chunk) async for chunk in client.stream("chat/completions", request | salt)
         ]
-        (before, _), (after, last) = arrivals[-2:]
+        before = max(at for at, chunk in arrivals if chunk["choices"][0]["delta"].get("content"))
+        after, last = arrivals[-1]
         if last["choices"][0]["confidence"]["score"] is None:
             sys.exit("An answer got no score, so the run does not count.")
         return after - before

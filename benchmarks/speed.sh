@@ -14,10 +14,10 @@ with_vllm() (  # model and flags as one word, then a benchmark and its arguments
   python "benchmarks/$2" "$questions" "$url" "${@:3}"
 )
 
-small=HuggingFaceTB/SmolLM2-135M-Instruct
-cost() { with_vllm $small scoring_cost.py; }
+default=HuggingFaceTB/SmolLM2-360M-Instruct small=HuggingFaceTB/SmolLM2-135M-Instruct
+cost() { with_vllm $default scoring_cost.py; }
 waiting() { with_vllm "$small --max-num-seqs 8 --scheduling-policy priority" score_wait.py 8; }
-throughput() { with_vllm HuggingFaceTB/SmolLM2-360M-Instruct peer_throughput.py; }
+throughput() { with_vllm $default peer_throughput.py; }
 quality() { python benchmarks/peer_quality.py "$questions"; }
 gateway() { python benchmarks/relay.py; }
 embedded() { python benchmarks/embedded.py "$questions"; }
