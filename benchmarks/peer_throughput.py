@@ -11,7 +11,7 @@ from statistics import median
 
 from harness import ROUNDS, SERVE, drive, greedy_requests, peer, server, spread
 
-QUESTIONS = 128  # with fewer, the wait for the longest answer is most of a round
+QUESTIONS = 48
 
 
 async def main(path, url):

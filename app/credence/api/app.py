@@ -9,12 +9,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.responses import HTMLResponse
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from credence import metrics, playground
 from credence.api.middleware import observed, with_keys
 from credence.api.responses import as_credence_error, error_response
-from credence.api.routes import request_schemas, v1_routes
+from credence.api.routes import describe, endpoints_of, model_routes
 from credence.api.service import Service
 from credence.engines.base import Json
 from credence.errors import CredenceError, RequestError
@@ -23,6 +24,9 @@ from credence.settings import ServerSettings
 
 def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
     app = FastAPI(title="Credence", version=version("credence"), redoc_url=None)
+    endpoints, models = endpoints_of(service), model_routes(service)
+    # Routes are tried in order, and these are the busy ones.
+    app.router.routes[:0] = posts = [Route(e.route, e, methods=["POST"]) for e in endpoints]
 
     @app.get("/", include_in_schema=False)
     async def playground_page() -> Response:
@@ -46,25 +50,18 @@ def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
         def prometheus_metrics() -> Response:
             return Response(generate_latest(metrics.registry()), media_type=CONTENT_TYPE_LATEST)
 
-    v1 = v1_routes(service)
-    app.include_router(v1)
+    app.include_router(models)
     for kind in (CredenceError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _error_response)
 
-    @cache
-    def description() -> Json:
-        described = FastAPI.openapi(app)
-        described.setdefault("components", {}).setdefault("schemas", {}).update(request_schemas())
-        return described
-
-    app.openapi = description  # type: ignore[method-assign]
+    app.openapi = cache(lambda: describe(endpoints, FastAPI.openapi(app)))  # type: ignore[method-assign]
     guarded = with_keys(app, settings.api_keys)
     if settings.cors_origins:
         exposed = ["x-request-id", "retry-after"]
         guarded = CORSMiddleware(
             guarded, settings.cors_origins, ["GET", "POST"], ["*"], expose_headers=exposed
         )
-    return observed(guarded, {getattr(route, "path", "") for route in v1.routes})
+    return observed(guarded, {getattr(route, "path", "") for route in (*posts, *models.routes)})
 
 
 async def _error_response(request: Request, error: Exception) -> Response:

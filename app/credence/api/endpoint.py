@@ -9,7 +9,6 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from credence import metrics
@@ -30,17 +29,16 @@ _Body = TypeVar("_Body", bound=Body)
 
 @dataclass(frozen=True)
 class Endpoint(Generic[_Body]):
+    """A bare ASGI application, so that a disconnect can cancel its work."""
+
+    summary: str
     service: Service
     route: str
     shape: type[_Body]
     complete: Callable[[Call, _Body], Awaitable[Json]]
     stream: Callable[[Call, _Body, Emit], Awaitable[None]] | None = None
 
-    def response(self) -> Response:
-        """The work is done while the response is sent, so that a disconnect can cancel it."""
-        return _Deferred(self._serve)
-
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
         with self.service.admission.ticket() as ticket:
             raw = await read_body(Request(scope, receive), ticket)
@@ -98,12 +96,3 @@ class Endpoint(Generic[_Body]):
             ) from None
         finally:
             self.service.observer.count_tokens(scorer.model.name, call.usage)
-
-
-class _Deferred(Response):
-    def __init__(self, serve: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:
-        super().__init__()
-        self._serve = serve
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._serve(scope, receive, send)

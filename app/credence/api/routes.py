@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 from pydantic.json_schema import models_json_schema
 
 from credence.api.assessments import compare_chats, score_by_sca, score_chat
@@ -26,40 +26,31 @@ from credence.scoring.scorer import Scorer
 _SCHEMAS = "#/components/schemas/{model}"
 
 
-def v1_routes(service: Service) -> APIRouter:
+def endpoints_of(service: Service) -> list[Endpoint[Any]]:
+    chat, vote = (complete_chat, stream_chat), (complete_vote, stream_vote)
+    return [
+        Endpoint("A chat completion with confidence", service, CHAT_ROUTE, ChatRequest, *chat),
+        Endpoint("A vote weighted by confidence", service, "/v1/tts/self-consistency", VoteRequest, *vote),
+        Endpoint(
+            "Sample until the answer is settled", service, "/v1/tts/early-stop", EarlyStopRequest, *vote
+        ),
+        Endpoint("The chance of a right answer", service, "/v1/confidence/score", ScoreRequest, score_chat),
+        Endpoint(
+            "Which of two is likelier to be right",
+            service,
+            "/v1/confidence/compare",
+            CompareRequest,
+            compare_chats,
+        ),
+        Endpoint(
+            "Confidence where many answers are right", service, "/v1/confidence/sca", ScaRequest, score_by_sca
+        ),
+    ]
+
+
+def model_routes(service: Service) -> APIRouter:
     v1 = APIRouter()
     started = int(time.time())
-
-    def post(summary: str, endpoint: Endpoint[Any]) -> None:
-        async def route() -> Response:
-            return endpoint.response()
-
-        # An endpoint parses its own body, so FastAPI has to be told its shape.
-        content = {"application/json": {"schema": {"$ref": _SCHEMAS.format(model=endpoint.shape.__name__)}}}
-        described = {"requestBody": {"required": True, "content": content}}
-        v1.post(endpoint.route, summary=summary, openapi_extra=described)(route)
-
-    vote = (complete_vote, stream_vote)
-    post(
-        "A chat completion with confidence",
-        Endpoint(service, CHAT_ROUTE, ChatRequest, complete_chat, stream_chat),
-    )
-    post("A vote weighted by confidence", Endpoint(service, "/v1/tts/self-consistency", VoteRequest, *vote))
-    post(
-        "Sample until the answer is settled", Endpoint(service, "/v1/tts/early-stop", EarlyStopRequest, *vote)
-    )
-    post(
-        "The chance of a right answer",
-        Endpoint(service, "/v1/confidence/score", ScoreRequest, score_chat),
-    )
-    post(
-        "Which of two is likelier to be right",
-        Endpoint(service, "/v1/confidence/compare", CompareRequest, compare_chats),
-    )
-    post(
-        "Confidence where many answers are right",
-        Endpoint(service, "/v1/confidence/sca", ScaRequest, score_by_sca),
-    )
 
     def card(scorer: Scorer) -> Json:
         return {
@@ -82,8 +73,19 @@ def v1_routes(service: Service) -> APIRouter:
     return v1
 
 
-def request_schemas() -> Json:
-    shapes = (ChatRequest, VoteRequest, EarlyStopRequest, ScoreRequest, ScaRequest, CompareRequest)
-    return dict(
-        models_json_schema([(shape, "validation") for shape in shapes], ref_template=_SCHEMAS)[1]["$defs"]
+def describe(endpoints: list[Endpoint[Any]], openapi: Json) -> Json:
+    """An endpoint parses its own body, so FastAPI's description lacks it."""
+    references, definitions = models_json_schema(
+        [(endpoint.shape, "validation") for endpoint in endpoints], ref_template=_SCHEMAS
     )
+    openapi.setdefault("components", {}).setdefault("schemas", {}).update(definitions["$defs"])
+    posts = {}
+    for endpoint in endpoints:
+        content = {"application/json": {"schema": references[endpoint.shape, "validation"]}}
+        operation = {
+            "summary": endpoint.summary,
+            "requestBody": {"required": True, "content": content},
+            "responses": {"200": {"description": "The reply", "content": {"application/json": {}}}},
+        }
+        posts[endpoint.route] = {"post": operation}
+    return openapi | {"paths": posts | openapi["paths"]}
