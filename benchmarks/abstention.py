@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import examiner
+from harness import eval_client
 
-from credence.evaluation.trials import TrialPlan, unseen
+from credence.answers.grading import is_right
+from credence.answers.question import sample_questions
+from credence.data.files.loading import load_questions
+from credence.data.generated.arithmetic import arithmetic_questions
+from credence.evaluation.client import EvalRequests, unseen
 from credence.long_runs import map_with_progress
-from credence.questions.files.loading import load_questions
-from credence.questions.generated.arithmetic import arithmetic_questions
-from credence.questions.grading import is_right
-from credence.questions.question import sample_questions
 
 QUESTIONS, MAX_ERROR = 400, 0.2
 
@@ -30,15 +30,15 @@ def report(name, outcomes):
 
 async def main(data_dir, url=None):
     sets = {
-        "MAWPS": (load_questions(Path(data_dir, "mawps.jsonl")), TrialPlan(max_tokens=200)),
+        "MAWPS": (load_questions(Path(data_dir, "mawps.jsonl")), EvalRequests(max_tokens=200)),
         "SQuAD dev": (
             load_questions(Path(data_dir, "squad.dev.jsonl")),
-            TrialPlan("Answer in one sentence.", max_tokens=64),
+            EvalRequests("Answer in one sentence.", max_tokens=64),
         ),
-        "generated sums": (arithmetic_questions(2000)[1500:], TrialPlan(max_tokens=96)),
+        "generated sums": (arithmetic_questions(2000)[1500:], EvalRequests(max_tokens=96)),
     }
     everything = []
-    async with examiner(url) as client:
+    async with eval_client(url) as client:
         for name, (questions, plan) in sets.items():
 
             async def ask(question, plan=plan):

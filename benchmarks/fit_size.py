@@ -9,12 +9,12 @@ import time
 import numpy as np
 from scipy.special import expit
 
-from credence.fitting.examples import Examples
-from credence.fitting.output_embedding import OutputEmbedding
-from credence.fitting.readout import fit_calibrator, fit_readout
-from credence.fitting.states import LocalStates
-from credence.measures.metrics import auroc
-from credence.scoring.statistics import COUNTS
+from credence.adapter.feature_names import COUNTS
+from credence.evaluation.metrics import auroc
+from credence.training.examples import Examples
+from credence.training.output_embedding import OutputEmbedding
+from credence.training.readout import fit_calibrator, fit_readout
+from credence.training.states import LocalStates
 
 ROWS, HIDDEN, VOCABULARY, SOURCES = 50_000, 4096, 150_000, 8
 

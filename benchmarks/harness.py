@@ -16,14 +16,14 @@ from statistics import median
 
 import psutil
 
-from credence.commands.evaluate import open_examiner
+from credence.adapter.format import save_adapter
+from credence.answers.question import sample_questions
+from credence.answers.wording import chat, question_text
+from credence.data.files.loading import load_questions
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
+from credence.evaluation.run import open_client
 from credence.long_runs import map_with_progress
-from credence.questions.files.loading import load_questions
-from credence.questions.prompts import chat, question_text
-from credence.questions.question import sample_questions
-from credence.scoring.adapter import save_adapter
 from credence.settings import EngineSettings, ServerSettings
 
 ROOT = Path(__file__).parent.parent
@@ -61,9 +61,9 @@ async def server(*command):
 
 
 @asynccontextmanager
-async def examiner(engine_url=None):
+async def eval_client(engine_url=None):
     """A client of the default model's server, which keeps its replies where `credence eval` does."""
-    async with open_examiner(
+    async with open_client(
         ServerSettings(EngineSettings(urls=(engine_url,) if engine_url else ()), port=0), RUN_FILE
     ) as opened:
         yield opened

@@ -15,19 +15,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from credence.answers.grading import is_right
+from credence.data.run_store import RunStore
 from credence.engines.http_client import HttpClient
 from credence.engines.selection import open_embedded
-from credence.engines.vllm import VllmEngine
-from credence.fitting.asks import plan_asks
-from credence.fitting.examples import Table
-from credence.fitting.output_embedding import load_output_embedding
-from credence.fitting.readout import fit_readout
-from credence.fitting.recipe import load_recipe
-from credence.fitting.rollouts import Collector
-from credence.fitting.states import LocalStates, RecoveredStates
-from credence.measures.metrics import auroc, bootstrap_interval
-from credence.questions.grading import is_right
-from credence.run_store import RunStore
+from credence.engines.vllm.engine import VllmEngine
+from credence.evaluation.metrics import auroc, bootstrap_interval
+from credence.training.examples import Table
+from credence.training.output_embedding import load_output_embedding
+from credence.training.plan import plan_requests
+from credence.training.readout import fit_readout
+from credence.training.recipe import load_recipe
+from credence.training.rollouts import Collector
+from credence.training.states import LocalStates, RecoveredStates
 
 ANSWERS = 2000
 
@@ -36,7 +36,7 @@ async def main(recipe_path, data_dir, run_file, url):
     recipe = load_recipe(Path(recipe_path))
     recipe.sources = [s for s in recipe.sources if not s.prefixes and s.data != "generated:extraction"]
     recipe.votes.questions = recipe.out_of_scope.requests = 0
-    asks = sorted(plan_asks(recipe, Path(data_dir)), key=lambda ask: ask.question.group[::-1])
+    asks = sorted(plan_requests(recipe, Path(data_dir)), key=lambda ask: ask.question.group[::-1])
     cut = int(np.searchsorted(np.cumsum([1 + ask.source.samples for ask in asks]), ANSWERS)) + 1
     seen = {ask.question.group for ask in asks[:cut]}
     embedding = load_output_embedding(recipe.model)

@@ -8,22 +8,22 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import examiner, peer
+from harness import eval_client, peer
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from credence.concurrency import together
-from credence.evaluation.rivals import another_sample
-from credence.evaluation.trials import TrialPlan, answer_trial
+from credence.answers.question import sample_questions
+from credence.concurrency import gather_or_cancel
+from credence.data.files.loading import load_questions
+from credence.evaluation.client import EvalRequests, answer_row
+from credence.evaluation.costly_baselines import another_sample
+from credence.evaluation.metrics import auroc, bootstrap_interval, ece
 from credence.long_runs import map_with_progress
-from credence.measures.metrics import auroc, bootstrap_interval, ece
-from credence.questions.files.loading import load_questions
-from credence.questions.question import sample_questions
 
 # ECE needs many answers. Samples and their entailment are slow, so the first few alone get them.
 QUESTIONS, SAMPLED, SAMPLES = 1500, 400, 5
-PLAN = TrialPlan("Answer in one sentence.", max_tokens=64)
+PLAN = EvalRequests("Answer in one sentence.", max_tokens=64)
 
 
 def calibrated(values, labels):
@@ -35,15 +35,15 @@ def calibrated(values, labels):
 
 async def job_and_trials(path, url):
     questions = sample_questions(load_questions(path), QUESTIONS)
-    async with examiner(url) as client:
+    async with eval_client(url) as client:
 
         async def samples(trial):
-            drawn = await together(another_sample(client, trial.request, i + 1) for i in range(SAMPLES))
+            drawn = await gather_or_cancel(
+                another_sample(client, trial.request, i + 1) for i in range(SAMPLES)
+            )
             return [sample["text"] for sample in drawn]
 
-        trials = await map_with_progress(
-            lambda q: answer_trial(client, PLAN, q, 0.0), questions, 48, "Asking"
-        )
+        trials = await map_with_progress(lambda q: answer_row(client, PLAN, q, 0.0), questions, 48, "Asking")
         if None in trials:
             sys.exit("An answer got no score, so the run does not count.")
         answers = [trial.answer for trial in trials]
@@ -83,7 +83,7 @@ async def main(path, url=None):
                 count = len(values)
                 print(f"{name} {scorer}: {comparison(labels[:count], own[:count], np.array(values))}")
 
-    await together(map(compare, ("uqlm", "polygraph")))
+    await gather_or_cancel(map(compare, ("uqlm", "polygraph")))
 
 
 if __name__ == "__main__":

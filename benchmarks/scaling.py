@@ -18,7 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from harness import ROUNDS, SERVE, replay, server
 
-from credence.questions.files.loading import load_questions
+from credence.data.files.loading import load_questions
 
 CHAT = "chat/completions"
 

@@ -8,31 +8,31 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-from harness import examiner
+from harness import eval_client
 
-from credence.evaluation.trials import TrialPlan
+from credence.data.generated.out_of_scope import out_of_scope_requests
+from credence.data.selection import questions_of
+from credence.data.source import Source
+from credence.evaluation.client import EvalRequests
 from credence.long_runs import map_with_progress
-from credence.questions.generated.out_of_scope import out_of_scope_requests
-from credence.questions.selection import questions_of
-from credence.questions.source import Source
 
-SHORT = TrialPlan("Answer in one sentence.", max_tokens=64)
+SHORT = EvalRequests("Answer in one sentence.", max_tokens=64)
 UNSEEN_SETS = {
     "sciq.test": (300, SHORT),
-    "mawps": (300, TrialPlan(max_tokens=200)),
-    "truthfulqa": (100, TrialPlan(max_tokens=96)),
+    "mawps": (300, EvalRequests(max_tokens=200)),
+    "truthfulqa": (100, EvalRequests(max_tokens=96)),
     "hotpotqa.dev": (40, SHORT),
-    "mmlu.test": (60, TrialPlan(max_tokens=48)),
+    "mmlu.test": (60, EvalRequests(max_tokens=48)),
 }
 
 
 async def main(data_dir, url=None):
     requests = out_of_scope_requests(120, Path(__file__).with_name("recipes") / "out_of_scope.toml")
     families = dict.fromkeys(request.domain for request in requests)
-    sets = {f: ([r for r in requests if r.domain == f], TrialPlan(max_tokens=200)) for f in families}
+    sets = {f: ([r for r in requests if r.domain == f], EvalRequests(max_tokens=200)) for f in families}
     for name, (count, plan) in UNSEEN_SETS.items():
         sets[name] = questions_of(Source(data=f"{name}.jsonl", questions=count), Path(data_dir)), plan
-    async with examiner(url) as client:
+    async with eval_client(url) as client:
         for name, (questions, plan) in sets.items():
 
             async def is_flagged(question, plan=plan):

@@ -13,9 +13,9 @@ import numpy as np
 from harness import SERVE, drive, greedy_requests, server, spread
 from prometheus_client.parser import text_string_to_metric_families
 
+from credence.answers.wording import chat
+from credence.data.generated.word_problems import word_problems
 from credence.engines.http_client import HttpClient
-from credence.questions.generated.word_problems import word_problems
-from credence.questions.prompts import chat
 
 CLIENTS, ROUNDS = 32, 5
 

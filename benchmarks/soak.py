@@ -13,9 +13,9 @@ from pathlib import Path
 
 from harness import SERVE, server
 
-from credence.concurrency import together
+from credence.adapter.format import save_adapter
+from credence.concurrency import gather_or_cancel
 from credence.errors import RequestError
-from credence.scoring.adapter import save_adapter
 
 FAKE = Path(__file__).parent.parent / "tests/fake_vllm.py"
 sys.path.append(str(FAKE.parent))
@@ -61,7 +61,7 @@ async def main():
 
             for done in range(REQUESTS, ROUNDS * REQUESTS + 1, REQUESTS):
                 numbers = iter(range(done - REQUESTS, done))
-                await together(keep_asking(numbers) for _ in range(CLIENTS))
+                await gather_or_cancel(keep_asking(numbers) for _ in range(CLIENTS))
                 memory = process.memory_info().rss / 2**20
                 print(
                     f"{done:,} requests: {memory:.1f} MiB, {process.num_fds()} open files",

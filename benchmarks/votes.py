@@ -13,34 +13,35 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from harness import examiner
+from harness import eval_client
 from matplotlib import pyplot
 from scipy.stats import beta
 
-from credence.concurrency import together
-from credence.evaluation.trials import TrialPlan, unseen
+from credence.adapter.format import Ballot, Record
+from credence.answers.embedder import Embedder
+from credence.answers.equivalence import Clusters, same_answer
+from credence.answers.grading import is_right
+from credence.answers.question import sample_questions
+from credence.answers.reply import Reply
+from credence.concurrency import gather_or_cancel
+from credence.data.files.loading import load_questions
+from credence.evaluation.client import EvalRequests, unseen
+from credence.evaluation.metrics import auroc, bootstrap_interval, ece
 from credence.long_runs import map_with_progress
-from credence.measures.metrics import auroc, bootstrap_interval, ece
-from credence.questions.files.loading import load_questions
-from credence.questions.grading import is_right
-from credence.questions.question import sample_questions
-from credence.sampling.embedder import Embedder
-from credence.sampling.rules import (
+from credence.policies.rules import (
     PUBLISHED_THRESHOLD,
     Verdict,
     first_above,
     replay,
     weighted_vote,
-    while_hopeful,
+    while_gain_expected,
 )
-from credence.sampling.sameness import Clusters, same_answer
-from credence.scoring.adapter import Ballot, Record
 
 QUESTIONS, SAMPLES = 500, 8
 SETS = {
-    "arc_easy.test": TrialPlan(max_tokens=48),
-    "mawps": TrialPlan(system="Answer in one sentence.", max_tokens=64),
-    "triviaqa.dev": TrialPlan(system="Answer in one sentence.", max_tokens=64),
+    "arc_easy.test": EvalRequests(max_tokens=48),
+    "mawps": EvalRequests(system="Answer in one sentence.", max_tokens=64),
+    "triviaqa.dev": EvalRequests(system="Answer in one sentence.", max_tokens=64),
 }
 # Samples are exchangeable, so each rule's result is averaged over several orders of them.
 ORDERS = [[1 + (start + i) % SAMPLES for i in range(SAMPLES)] for start in range(0, SAMPLES, 2)]
@@ -49,14 +50,14 @@ DEFAULT = "default early stop"
 SETTLED = beta.sf(0.5, *np.ogrid[1 : SAMPLES + 2, 1 : SAMPLES + 2]) >= 0.95
 
 
-def majority(tally):
+def majority(state):
     """It sees no score, so a tie goes to the earliest answer, and a cluster's first sample speaks for it."""
-    return Verdict([ballot.cluster for ballot in tally.ballots].index(tally.counts().argmax()))
+    return Verdict([ballot.cluster for ballot in state.ballots].index(state.counts().argmax()))
 
 
-def adaptive_consistency(tally):
-    second, first = np.sort([0, *tally.counts()])[-2:]
-    return Verdict(majority(tally).ballot, "confident" if SETTLED[first, second] else None)
+def adaptive_consistency(state):
+    second, first = np.sort([0, *state.counts()])[-2:]
+    return Verdict(majority(state).ballot, "confident" if SETTLED[first, second] else None)
 
 
 @dataclass
@@ -71,12 +72,12 @@ async def draw(client, plan, embedder, question):
     requests = [plan.request(question, 0.0)] + [
         request | {"seed": request["seed"] + i} for i in range(SAMPLES)
     ]
-    replies = await together(client.chat(request, segments="none") for request in requests)
+    replies = await gather_or_cancel(client.chat(request, segments="none") for request in requests)
     choices = [reply["choices"][0] for reply in replies]
     right = [is_right(question, choice["message"]["content"]) for choice in choices]
     tokens = np.array([reply["usage"]["completion_tokens"] for reply in replies])
     clusters = Clusters(request["messages"], embedder)
-    claims = await together(clusters.claim(choice["message"]) for choice in choices)
+    claims = await gather_or_cancel(clusters.claim(Reply(choice["message"]["content"])) for choice in choices)
     ballots = [
         # An empty sample has no score. The server passes over it, and here it gets the lowest.
         Ballot(
@@ -101,13 +102,13 @@ def outcomes(drawn, rule, fit, max_samples, greedy_first):
     def outcome(one, order):
         order = [0, *order[1:]] if greedy_first else order
         record = one.record.in_order(order)
-        tally, ballot = replay(rule, record, max_samples)
-        used = len(tally.ballots)
+        state, ballot = replay(rule, record, max_samples)
+        used = len(state.ballots)
         return (
             record.right[ballot],
             used,
             one.tokens[order[:used]].sum(),
-            tally.chances(fit)[record.ballots[ballot].cluster],
+            state.chances(fit)[record.ballots[ballot].cluster],
         )
 
     return np.array([[outcome(one, order) for order in ORDERS] for one in drawn])
@@ -120,13 +121,13 @@ def interval(values):
 
 
 def report(drawn, results):
-    figures = {"greedy": interval(np.array([one.record.right[0] for one in drawn]))}
-    figures["greedy tokens"] = np.mean([one.tokens[0] for one in drawn]).round(1)
-    figures["one sample"] = interval(np.array([np.mean(one.record.right[1:]) for one in drawn]))
-    figures["one sample's tokens"] = np.mean([one.tokens[1:] for one in drawn]).round(1)
+    score_metrics = {"greedy": interval(np.array([one.record.right[0] for one in drawn]))}
+    score_metrics["greedy tokens"] = np.mean([one.tokens[0] for one in drawn]).round(1)
+    score_metrics["one sample"] = interval(np.array([np.mean(one.record.right[1:]) for one in drawn]))
+    score_metrics["one sample's tokens"] = np.mean([one.tokens[1:] for one in drawn]).round(1)
     for name, result in results.items():
         right, samples, tokens, _ = result.mean(axis=1).T
-        figures[name] = {
+        score_metrics[name] = {
             "over greedy": interval(right - [one.record.right[0] for one in drawn]),
             "accuracy": interval(right),
             "over majority": interval(right - results["plain majority"][..., 0].mean(axis=1)),
@@ -146,7 +147,10 @@ def report(drawn, results):
         "precision": truth[said].mean().round(3),
         "recall": said[truth].mean().round(3),
     }
-    return figures | {"within-question AUROC": interval(within[~np.isnan(within)]), "clustering": clustering}
+    return score_metrics | {
+        "within-question AUROC": interval(within[~np.isnan(within)]),
+        "clustering": clustering,
+    }
 
 
 def plot(axes, name, drawn, curves):
@@ -163,15 +167,15 @@ async def main(data_dir, plot_file, url=None):
     pyplot.style.use("tableau-colorblind10")
     figure, axes = pyplot.subplots(2, len(SETS), figsize=(12, 7), layout="constrained")
     embedder, everything, finals = Embedder(), [], []
-    async with examiner(url) as client:
+    async with eval_client(url) as client:
         adapter = client.scorer.adapter
         rules = {
             "plain majority": majority,
             "Adaptive-Consistency": adaptive_consistency,
             "GrACE-SC": weighted_vote,
             "GrACE-ES": first_above(PUBLISHED_THRESHOLD),
-            "default, samples only": while_hopeful(adapter.votes),
-            DEFAULT: while_hopeful(adapter.votes),
+            "default, samples only": while_gain_expected(adapter.votes),
+            DEFAULT: while_gain_expected(adapter.votes),
         }
         for (name, plan), column in zip(SETS.items(), axes.T, strict=True):
             questions = sample_questions(

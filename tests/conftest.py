@@ -7,11 +7,11 @@ import pytest
 from hypothesis import settings
 from openai import AsyncOpenAI
 
-from credence.engines.launcher import launched_vllm
+from credence.answers.embedder import Embedder
+from credence.data.run_store import RunStore
 from credence.engines.selection import open_embedded
-from credence.engines.vllm import VllmEngine
-from credence.run_store import RunStore
-from credence.sampling.embedder import Embedder
+from credence.engines.vllm.engine import VllmEngine
+from credence.engines.vllm.launcher import launched_vllm
 from fake_vllm import running_fake
 from support import MODEL, ROOT, serve
 

@@ -13,13 +13,13 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from credence.adapter.canaries import record_canaries, tokenizer_hash
+from credence.adapter.feature_names import COUNTS
+from credence.adapter.format import SegmentFit, load_adapter
+from credence.adapter.readout import Calibrator, Expert, Readout
+from credence.adapter.scope import Scope
 from credence.engines.http_client import HttpClient
-from credence.engines.vllm import VllmEngine
-from credence.scoring.adapter import SegmentFit, load_adapter
-from credence.scoring.canaries import record_canaries, tokenizer_hash
-from credence.scoring.readout import Calibrator, Expert, Readout
-from credence.scoring.scope import Scope
-from credence.scoring.statistics import COUNTS
+from credence.engines.vllm.engine import VllmEngine
 from credence.settings import STRATEGIES
 from credence.shipped import ADAPTERS
 

@@ -14,14 +14,14 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 from yarl import URL
 
-from credence.api.gateway import Gateway
-from credence.api.server import listen, serving
 from credence.cli import app
 from credence.engines.fleet import fleet_of
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
-from credence.fitting.recipe import Recipe
+from credence.server.gateway import Gateway
+from credence.server.lifecycle import listen, serving
 from credence.settings import ServerSettings
+from credence.training.recipe import Recipe
 
 ROOT = Path(__file__).parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from credence.adapter.format import Ballot, Evidence, Record
 from credence.errors import CredenceError, RequestError
-from credence.sampling import abstention
-from credence.sampling.error_bound import error_bounds, promises
-from credence.scoring.adapter import Ballot, Evidence, Record
+from credence.policies import abstention
+from credence.policies.error_bound import error_bounds, promises
 from support import chunks_of, scripted_api, text_of, user
 from test_sampling_api import EARLY, PARTS, SCA, VOTE
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from credence.api import admission
+from credence.server import admission
 from support import serve, user
 
 

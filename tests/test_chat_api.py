@@ -7,13 +7,13 @@ import numpy as np
 import openai
 import pytest
 
-from credence.fitting.output_embedding import load_output_embedding
-from credence.measures.metrics import auroc
-from credence.questions.generated.arithmetic import arithmetic_questions
-from credence.questions.grading import is_right
-from credence.scoring.readout import readout_inputs
-from credence.scoring.statistics import answer_statistics
-from credence.scoring.transcript import SCORING_FIELDS, answers_in
+from credence.adapter.readout import readout_inputs
+from credence.answers.grading import is_right
+from credence.data.generated.arithmetic import arithmetic_questions
+from credence.evaluation.metrics import auroc
+from credence.scoring.features import answer_features
+from credence.scoring.generation import SCORING_FIELDS, generations_in
+from credence.training.output_embedding import load_output_embedding
 from support import MODEL, eventually, user
 
 CAPITAL = {
@@ -58,11 +58,11 @@ async def test_right_answers_to_unseen_sums_outscore_wrong_ones(client):
 
 
 async def test_the_served_score_is_the_one_that_fitting_computes_from_the_state(client, server, embedded):
-    [answer] = answers_in(await embedded.complete(CAPITAL | SCORING_FIELDS))
+    [answer] = generations_in(await embedded.complete(CAPITAL | SCORING_FIELDS))
     state = await embedded.hidden_state(answer.prompt_ids + answer.token_ids)
     readout = server.gateway.scorer(MODEL).adapter.readouts["answer"]
     logits = load_output_embedding(MODEL).rows[readout.rows] @ state
-    inputs = readout_inputs(logits, answer_statistics(CAPITAL["messages"], answer))
+    inputs = readout_inputs(logits, answer_features(CAPITAL["messages"], answer))
     fitted = readout.calibrator(readout.logits(inputs))
     served = (await client.chat.completions.create(**CAPITAL)).choices[0].confidence["score"]
     assert served == pytest.approx(fitted, abs=2e-3)

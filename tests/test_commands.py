@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from credence.questions.generated.arithmetic import arithmetic_questions
-from credence.questions.generated.word_problems import word_problems
+from credence.data.generated.arithmetic import arithmetic_questions
+from credence.data.generated.word_problems import word_problems
 from support import CREDENCE, MODEL, run, serve
 
 

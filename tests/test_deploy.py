@@ -11,9 +11,9 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from credence.adapter.format import save_adapter
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
-from credence.scoring.adapter import save_adapter
 from support import (
     CREDENCE,
     MODEL,

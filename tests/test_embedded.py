@@ -21,7 +21,7 @@ from credence.engines.embedded.scheduler import Job, Scheduler
 from credence.engines.embedded.token_tree import TokenTree
 from credence.engines.logit_shape import LogitShape
 from credence.errors import CredenceError, EngineError, RequestError
-from credence.scoring.transcript import SCORING_FIELDS, answers_in
+from credence.scoring.generation import SCORING_FIELDS, generations_in
 from support import MODEL, user
 
 ASK = {"model": MODEL, "messages": user("What is the capital of France?"), "temperature": 0, "max_tokens": 20}
@@ -112,7 +112,7 @@ def test_a_cached_slot_always_holds_the_prefix_that_finds_it(texts):
 
 
 async def test_a_read_of_a_finished_answer_computes_nothing_unless_its_salt_differs(embedded, forward_passes):
-    [answer] = answers_in(await embedded.complete(ASK | SCORING_FIELDS))
+    [answer] = generations_in(await embedded.complete(ASK | SCORING_FIELDS))
     token_ids = answer.prompt_ids + answer.token_ids
     forward_passes.clear()
     await embedded.read(MODEL, token_ids, [1, 2])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from credence.errors import RequestError
-from credence.scoring.transcript import SCORING_FIELDS, Transcript, answers_in
+from credence.scoring.generation import SCORING_FIELDS, Transcript, generations_in
 from support import MODEL, eventually, user
 
 CAPITAL = {
@@ -20,7 +20,7 @@ STORY = {"model": MODEL, "messages": user("Tell me a very long story."), "temper
 
 
 async def answers(engine, request):
-    return answers_in(await engine.complete(request | SCORING_FIELDS))
+    return generations_in(await engine.complete(request | SCORING_FIELDS))
 
 
 async def test_lists_its_model(engine):

@@ -7,10 +7,10 @@ from contextlib import aclosing
 
 import pytest
 
-from credence.api import replica
 from credence.engines.http_client import HttpClient
 from credence.errors import EngineError, RequestError, UnfitEngine
 from credence.scoring import scorer
+from credence.server import replica
 from fake_vllm import LORA
 from support import eventually, is_ready, serve, user
 

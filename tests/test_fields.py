@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from credence.answers.grading import is_field_right, is_right
+from credence.answers.reply import Reply
+from credence.data.generated.extraction import extraction_tasks
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
-from credence.questions.generated.extraction import extraction_tasks
-from credence.questions.grading import is_field_right, is_right
-from credence.scoring.leaves import find_leaves, leaves_of
-from credence.scoring.transcript import Answer
+from credence.scoring.generation import Generation
+from credence.scoring.json_fields import find_fields, leaves_of
 from support import chunks_of, scripted_api, user
 
 ASK = {"messages": user("Who?"), "response_format": {"type": "json_object"}, "confidence": {"fields": True}}
@@ -25,13 +26,13 @@ VALUES = st.recursive(
 
 
 def answer_of(tokens, text="", **more):
-    return Answer([1], [1] * len(tokens), [-1.0] * len(tokens), text, False, list(tokens), **more)
+    return Generation([1], [1] * len(tokens), [-1.0] * len(tokens), text, False, list(tokens), **more)
 
 
 @given(st.lists(VALUES, min_size=1, max_size=3), st.sampled_from([None, 2]))
 def test_each_leafs_tokens_spell_its_value(value, indent):
     text = json.dumps(value, indent=indent)
-    leaves = find_leaves(answer_of(text, text))
+    leaves = find_fields(answer_of(text, text))
     assert {p: json.loads(text[leaf.first_token : leaf.tokens]) for p, leaf in leaves.items()} == leaves_of(
         value
     )
@@ -39,7 +40,7 @@ def test_each_leafs_tokens_spell_its_value(value, indent):
 
 def test_pointers_are_escaped_and_tokens_may_straddle_values():
     tokens = ['{"a/b":', " [1", "2,", " null", '], "~":', " {}}"]
-    leaves = find_leaves(answer_of(tokens, "".join(tokens)))
+    leaves = find_fields(answer_of(tokens, "".join(tokens)))
     spans = {pointer: (leaf.first_token, leaf.tokens) for pointer, leaf in leaves.items()}
     assert spans == {"/a~1b/0": (1, 3), "/a~1b/1": (3, 4), "/~0": (5, 6)}
 
@@ -48,7 +49,7 @@ def test_arguments_are_found_after_the_reasoning_and_inside_their_wrappers():
     draft = 'Maybe {"x": 0}? I will call it twice to be sure.'
     text = f'<think>\n{draft}\n</think><call>{{"name": "f", "arguments": {{"x": 1}}}}</call>'
     text += '<call>{"x":2}<y>3</y>'
-    leaves = find_leaves(answer_of(text, reasoning=draft, arguments=['{"x": 1}', '{"x": 2}', '{"y": 3}']))
+    leaves = find_fields(answer_of(text, reasoning=draft, arguments=['{"x": 1}', '{"x": 2}', '{"y": 3}']))
     assert {p: leaf and text[leaf.first_token : leaf.tokens] for p, leaf in leaves.items()} == {
         "/0/x": "1",
         "/1/x": "2",
@@ -61,7 +62,10 @@ def test_a_field_is_graded_alone_and_an_answer_by_all():
     wanted = json.loads(task.answers[0])
     first, *others = wanted
     spoilt = json.dumps(wanted | {first: "other"})
-    grades = [is_field_right(task, leaf, False) for leaf in find_leaves(answer_of(spoilt, spoilt)).values()]
+    grades = [
+        is_field_right(task, leaf.pointer, leaf.value, Reply(spoilt))
+        for leaf in find_fields(answer_of(spoilt, spoilt)).values()
+    ]
     assert grades == [False] + [True] * len(others)
     assert is_right(task, json.dumps(wanted, indent=1))
     assert not is_right(task, spoilt)

@@ -11,15 +11,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from credence.answers.question import Question
+from credence.data.files.loading import load_questions
+from credence.data.files.tables import Layout
+from credence.data.selection import load_source
+from credence.data.source import Source
 from credence.errors import CredenceError
-from credence.fitting.asks import plan_asks
-from credence.fitting.recipe import load_recipe
-from credence.questions.files.loading import load_questions
-from credence.questions.files.tables import Layout
-from credence.questions.question import Question
-from credence.questions.selection import load_source
-from credence.questions.source import Source
 from credence.shipped import RECIPES
+from credence.training.plan import plan_requests
+from credence.training.recipe import load_recipe
 from support import recipe_of, user
 
 ROW = {"question": "Où?", "answers": ["Paris"]}
@@ -142,7 +142,7 @@ def test_options_in_any_layout(tmp_path, name, content):
 def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
     chat = [{"role": "system", "content": "Ours."}, *user("Sum?")]
     load(tmp_path, "q.jsonl", [{"messages": chat, "answer": "3 + 4 = 7\n#### 1,007"}])
-    [ask] = plan_asks(recipe_of([Source(data="q.jsonl")]), tmp_path)
+    [ask] = plan_requests(recipe_of([Source(data="q.jsonl")]), tmp_path)
     assert (ask.messages, ask.question.answers, ask.question.task) == (chat, ["1,007"], "math")
 
 

@@ -10,24 +10,24 @@ import pytest
 from safetensors.numpy import save_file
 from scipy.special import expit
 
+from credence.answers.grading import is_right
+from credence.data.generated.facts import fact_questions
+from credence.data.run_store import RunStore
+from credence.data.source import Source
 from credence.errors import CredenceError, EngineError
-from credence.fitting.asks import plan_asks
-from credence.fitting.examples import Examples
-from credence.fitting.output_embedding import OutputEmbedding, load_output_embedding
-from credence.fitting.probe import binned_targets
-from credence.fitting.readout import fit_calibrator, fit_readout
-from credence.fitting.recipe import load_recipe
-from credence.fitting.rollouts import Collector, require_same_model
-from credence.fitting.rows import choose_rows
-from credence.fitting.splits import split_groups
-from credence.fitting.states import LocalStates, RecoveredStates, check_states
-from credence.measures.metrics import auroc
-from credence.questions.generated.facts import fact_questions
-from credence.questions.grading import is_right
-from credence.questions.source import Source
-from credence.run_store import RunStore
+from credence.evaluation.metrics import auroc
 from credence.scoring.matching import shipped_adapters
 from credence.shipped import RECIPES
+from credence.training.examples import Examples
+from credence.training.output_embedding import OutputEmbedding, load_output_embedding
+from credence.training.plan import plan_requests
+from credence.training.probe import binned_targets
+from credence.training.readout import fit_calibrator, fit_readout
+from credence.training.recipe import load_recipe
+from credence.training.rollouts import Collector, require_same_model
+from credence.training.rows import choose_rows
+from credence.training.splits import split_groups
+from credence.training.states import LocalStates, RecoveredStates, check_states
 from support import MODEL, recipe_of, user
 
 ROW = {"question": "Où?", "answers": ["Paris"]}
@@ -153,7 +153,7 @@ async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_
     async def collect(sources, states):
         [model] = await fake.engine.models()
         return await Collector(fake.engine, model, states, store).collect(
-            plan_asks(recipe_of(sources), tmp_path), 1
+            plan_requests(recipe_of(sources), tmp_path), 1
         )
 
     with pytest.raises(EngineError):
@@ -167,7 +167,7 @@ async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_
 
 async def test_a_question_too_long_for_the_context_is_left_out(tmp_path, embedded, store, caplog):
     write_rows(tmp_path / "q.jsonl", [ROW, ROW | {"context": "word " * 9000}])
-    asks = plan_asks(recipe_of([Source(data="q.jsonl", samples=0, max_tokens=2)]), tmp_path)
+    asks = plan_requests(recipe_of([Source(data="q.jsonl", samples=0, max_tokens=2)]), tmp_path)
     [model] = await embedded.models()
     [rollout] = await Collector(embedded, model, FailingStates(2), store).collect(asks, 2)
     assert rollout.ask.question.context is None

@@ -7,20 +7,20 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from credence.evaluation.step_summary import savings, summarise_steps
-from credence.evaluation.step_trials import ASKED, STREAMED, StepTrial
-from credence.fitting.asks import Ask, plan_asks
-from credence.fitting.examples import Table
-from credence.fitting.polls import Poll
-from credence.fitting.recipe import Continuations, Votes
-from credence.fitting.rollouts import Collector
-from credence.fitting.tree import grow_trees
-from credence.fitting.votes import fit_votes
-from credence.measures.metrics import ece
-from credence.questions.generated.word_problems import _shapes, word_problems
-from credence.questions.source import Source
-from credence.sampling.rules import replay, while_hopeful
-from credence.scoring.adapter import Ballot, Record
+from credence.adapter.format import Ballot, Record
+from credence.data.generated.word_problems import _shapes, word_problems
+from credence.data.source import Source
+from credence.evaluation.metrics import ece
+from credence.evaluation.segment_rows import ASKED, STREAMED, SegmentRow
+from credence.evaluation.segment_summary import savings, summarise_segments
+from credence.policies.rules import replay, while_gain_expected
+from credence.training.examples import Table
+from credence.training.plan import PlannedRequest, plan_requests
+from credence.training.recipe import Continuations, Votes
+from credence.training.rollouts import Collector
+from credence.training.sample_sets import SampleSet
+from credence.training.tree import grow_trees
+from credence.training.votes import fit_votes
 from support import recipe_of
 
 
@@ -53,7 +53,9 @@ async def grow(fake, store, tmp_path, embedder):
     source = Source(data="generated:word-problems", questions=12, samples=1, max_tokens=40)
     [model] = await fake.engine.models()
     collector = Collector(fake.engine, model, CountedStates(), store)
-    rollouts = await collector.collect(plan_asks(recipe_of([source], votes=Votes(questions=0)), tmp_path), 4)
+    rollouts = await collector.collect(
+        plan_requests(recipe_of([source], votes=Votes(questions=0)), tmp_path), 4
+    )
     return lambda budget: grow_trees(
         rollouts, collector, embedder, Continuations(token_budget=budget, samples=2)
     )
@@ -80,7 +82,7 @@ async def test_a_continuation_labels_the_prefixes_from_its_origin_on(grow):
 
 def synthetic_polls(count, rng):
     """Right samples agree, wrong ones scatter, and a score is a noisy hint."""
-    source, polls = Source(data="x"), []
+    source, sample_sets = Source(data="x"), []
     for question in word_problems(count):
         right = rng.random(8) < rng.beta(1, 2)
         scores = 1 / (1 + np.exp(1.4 - right - rng.normal(size=8)))
@@ -88,19 +90,23 @@ def synthetic_polls(count, rng):
             Ballot(0 if r else int(rng.integers(1, 12)), s) for r, s in zip(right, scores, strict=True)
         ]
         record = Record(temperature=1, among_options=False, ballots=ballots, right=right.tolist())
-        polls.append(
-            Poll(Ask(source, question, [], {}, "calibration", 1), [None] * 8, record.in_order(range(8)))
+        sample_sets.append(
+            SampleSet(
+                PlannedRequest(source, question, [], {}, "calibration", 1),
+                [None] * 8,
+                record.in_order(range(8)),
+            )
         )
-    return polls
+    return sample_sets
 
 
 def test_a_fitted_rule_is_calibrated_for_its_choice_and_matches_a_majority_with_fewer_samples():
     rng = np.random.default_rng(0)
     fit = fit_votes(synthetic_polls(200, rng))
     records = [poll.record for poll in synthetic_polls(1200, rng)]
-    stops = [replay(while_hopeful(fit), record, 8) for record in records]
+    stops = [replay(while_gain_expected(fit), record, 8) for record in records]
     right = np.array([record.right[ballot] for record, (_, ballot) in zip(records, stops, strict=True)])
-    chances = np.array([tally.chances(fit)[tally.ballots[ballot].cluster] for tally, ballot in stops])
+    chances = np.array([state.chances(fit)[state.ballots[ballot].cluster] for state, ballot in stops])
     majority = [
         r.right[
             r.ballots.index(max(r.ballots, key=lambda b, r=r: sum(o.cluster == b.cluster for o in r.ballots)))
@@ -109,7 +115,7 @@ def test_a_fitted_rule_is_calibrated_for_its_choice_and_matches_a_majority_with_
     ]
     assert ece(right, chances) < 0.06
     assert right.mean() > np.mean(majority) - 0.02
-    assert np.mean([len(tally.ballots) for tally, _ in stops]) < 6
+    assert np.mean([len(state.ballots) for state, _ in stops]) < 6
     assert fit_votes(synthetic_polls(10, rng)) is None
 
 
@@ -119,7 +125,7 @@ def steps(right, scores, group="g"):
         "running x": np.full(len(scores), 0.5),
         ASKED: 1 - np.array(scores),
     }
-    return StepTrial(group, 0, right, [10 * (i + 1) for i in range(len(scores))], signals, 0)
+    return SegmentRow(group, 0, right, [10 * (i + 1) for i in range(len(scores))], signals, 0)
 
 
 def test_savings_count_only_the_tokens_after_a_cut():
@@ -134,7 +140,7 @@ def test_savings_count_only_the_tokens_after_a_cut():
 
 
 def test_each_answer_counts_once_at_each_place():
-    result = summarise_steps([steps(True, [0.2, 0.9], "a"), steps(False, [0.4] * 9, "b")])
+    result = summarise_segments([steps(True, [0.2, 0.9], "a"), steps(False, [0.4] * 9, "b")])
     row = result["signals"][STREAMED]
     assert [row[place]["auroc"] for place in ("first", "last_but_one", "last", "average")] == [0, 0, 1, 0.4]
     assert result["gains"]["over_logprobs"]["value"] == -0.1

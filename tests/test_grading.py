@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credence.questions.generated.arithmetic import arithmetic_questions
-from credence.questions.grading import is_right
-from credence.questions.question import Question
-from credence.sampling.extraction import final_number
+from credence.answers.extraction import final_number
+from credence.answers.grading import is_right
+from credence.answers.question import Question
+from credence.data.generated.arithmetic import arithmetic_questions
 
 
 @pytest.mark.parametrize(

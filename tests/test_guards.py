@@ -9,11 +9,11 @@ from contextlib import AsyncExitStack, aclosing
 import pytest
 from yarl import URL
 
-from credence.api import admission, endpoint
-from credence.api.server import listen
+from credence.adapter.format import save_adapter
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError, EngineError
-from credence.scoring.adapter import save_adapter
+from credence.server import admission, endpoint
+from credence.server.lifecycle import listen
 from credence.settings import ServerSettings
 from support import CREDENCE, chunks_of, eventually, is_ready, serve, serve_command, text_of, user
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from credence.measures.baselines import logprob_baselines
-from credence.measures.figures import figures
-from credence.measures.metrics import auroc, bootstrap_interval, brier_skill, ece
+from credence.evaluation.baselines import logprob_baselines
+from credence.evaluation.intervals import score_metrics
+from credence.evaluation.metrics import auroc, bootstrap_interval, brier_skill, ece
 
 scored = st.lists(st.tuples(st.booleans(), st.sampled_from([0, 0.1, 0.35, 0.5, 0.99, 1])), max_size=40)
 
@@ -40,7 +40,7 @@ def test_repeating_each_questions_answer_does_not_narrow_the_interval():
 def test_the_gain_is_over_the_best_baseline():
     logprobs = [[-0.1] * 30, [-0.2] * 30, [-1.0], [-2.0]]  # only the sum ranks these wrongly
     labels = np.array([True, True, False, False])
-    result = figures(labels, np.array([0.9, 0.2, 0.3, 0.1]), logprob_baselines(logprobs), np.arange(4))
+    result = score_metrics(labels, np.array([0.9, 0.2, 0.3, 0.1]), logprob_baselines(logprobs), np.arange(4))
     assert (result["auroc"], result["gain"]) == (0.75, -0.25)
     assert result["baselines"]["sequence"]["auroc"] == 0
 
@@ -48,4 +48,4 @@ def test_the_gain_is_over_the_best_baseline():
 def test_there_is_no_auroc_without_both_kinds_of_answer():
     labels, scores = np.zeros(3, dtype=bool), np.array([0.1, 0.2, 0.3])
     assert math.isnan(auroc(labels, scores))
-    assert figures(labels, scores, {"same": scores}, np.arange(3))["auroc_interval"] == [None, None]
+    assert score_metrics(labels, scores, {"same": scores}, np.arange(3))["auroc_interval"] == [None, None]

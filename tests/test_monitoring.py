@@ -7,9 +7,9 @@ import numpy as np
 import psutil
 import pytest
 
-from credence.api.observer import FEWEST_SCORES, Drift
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
+from credence.server.observer import FEWEST_SCORES, Drift
 from support import (
     CREDENCE,
     chunks_of,

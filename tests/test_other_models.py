@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM
 
+from credence.adapter.format import load_adapter
 from credence.engines.http_client import HttpClient
-from credence.engines.launcher import launched_vllm
 from credence.engines.selection import open_embedded
-from credence.engines.vllm import VllmEngine, lora_flags
+from credence.engines.vllm.engine import VllmEngine, lora_flags
+from credence.engines.vllm.launcher import launched_vllm
 from credence.errors import CredenceError, RequestError
-from credence.fitting.lora.packing import packs
-from credence.fitting.lora.tuner import Tuner
-from credence.fitting.output_embedding import load_output_embedding
-from credence.fitting.states import RecoveredStates
-from credence.scoring.adapter import load_adapter
+from credence.training.lora.packing import packs
+from credence.training.lora.tuner import Tuner
+from credence.training.output_embedding import load_output_embedding
+from credence.training.states import RecoveredStates
 from support import ROOT, command, serve, user
 from tiny_models import FAMILIES, tiny_model, write_log
 

@@ -7,29 +7,30 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from credence.adapter.format import load_adapter
+from credence.adapter.readout import Calibrator, Expert, Readout
+from credence.answers.judge import Grader, open_grader
+from credence.answers.question import Question
+from credence.answers.reply import Reply
+from credence.data.files.loading import load_questions
+from credence.data.files.tables import Layout
+from credence.data.retrieval import with_distractors
+from credence.data.source import Source
+from credence.data.supplied import with_supplied_answers
+from credence.data.template import RequestTemplate
 from credence.engines.http_client import HttpClient
 from credence.engines.selection import open_embedded
 from credence.errors import CredenceError, RequestError
+from credence.evaluation.metrics import auroc, ece, highest_error, risk_coverage
 from credence.evaluation.pairs import pair_figures
-from credence.fitting.adaptation import adapt_readout
-from credence.fitting.asks import plan_asks
-from credence.fitting.collection import require_no_thinking
-from credence.fitting.examples import Examples
-from credence.fitting.output_embedding import OutputEmbedding
-from credence.fitting.recipe import load_recipe
-from credence.measures.metrics import auroc, ece, highest_error, risk_coverage
-from credence.questions.files.loading import load_questions
-from credence.questions.files.tables import Layout
-from credence.questions.judge import Grader, open_grader
-from credence.questions.question import Question
-from credence.questions.retrieval import with_distractors
-from credence.questions.source import Source
-from credence.questions.supplied import with_supplied_answers
-from credence.questions.template import RequestTemplate
-from credence.scoring.adapter import load_adapter
-from credence.scoring.readout import Calibrator, Expert, Readout
 from credence.settings import JudgeSettings
 from credence.shipped import RECIPES
+from credence.training.adaptation import adapt_readout
+from credence.training.collection import require_no_thinking
+from credence.training.examples import Examples
+from credence.training.output_embedding import OutputEmbedding
+from credence.training.plan import plan_requests
+from credence.training.recipe import load_recipe
 from support import command, recipe_of, serve, user
 from tiny_models import tiny_model, write_log
 
@@ -122,13 +123,13 @@ async def test_a_judge_is_asked_once_an_answer_and_must_give_a_verdict(fake, sto
     async with HttpClient(fake.url) as client:
         grader = Grader(store, client, "judge")
         fake.text = "It sounds right, but no. **WRONG**"
-        assert [await grader.grade(WHY, "So") for _ in range(2)] == [False, False]
+        assert [await grader.grade(WHY, Reply("So")) for _ in range(2)] == [False, False]
         assert len(fake.chats) == 1
         for fake.text in ("Right", "I grade it as RIGHT."):
-            assert await grader.grade(WHY, fake.text)
+            assert await grader.grade(WHY, Reply(fake.text))
         fake.text = "That is not right."
         with pytest.raises(CredenceError, match="RIGHT or WRONG"):
-            await grader.grade(WHY, "Hm")
+            await grader.grade(WHY, Reply("Hm"))
     fake.text = "RIGHT"
     with pytest.raises(CredenceError, match="misgrades"):
         async with open_grader(JudgeSettings(fake.url, "lenient"), store):
@@ -155,10 +156,10 @@ def test_few_labels_recalibrate_a_readout_and_keep_its_ranking():
 
 
 def test_the_figures_of_pairs_and_thresholds():
-    figures = pair_figures(
+    score_metrics = pair_figures(
         [(0, 1), (1, 2), (2, 0)], np.array([0.9, 0.2, 0.1]), [0.5, 0.0, 1.0], [True, False, True]
     )
-    assert figures == {"pairs": 3, "auc_c": 0.5, "auc_a": 1.0}
+    assert score_metrics == {"pairs": 3, "auc_c": 0.5, "auc_a": 1.0}
     answered, error = risk_coverage(np.array([True, False, True, False]), np.array([0.9, 0.5, 0.5, 0.1]))
     assert (answered.tolist(), error.tolist()) == ([0.25, 0.75, 1], [0, 1 / 3, 0.5])
     assert highest_error(0, 59) < 0.05 < highest_error(0, 58)
@@ -167,7 +168,7 @@ def test_the_figures_of_pairs_and_thresholds():
 async def test_logs_are_refused_for_a_model_that_thinks(tmp_path, fake):
     fake.reasoning = "Hm"
     [model] = await fake.engine.models()
-    [ask] = plan_asks(recipe_of([Source(data=write_log(tmp_path / "log.jsonl", 1).name)]), tmp_path)
+    [ask] = plan_requests(recipe_of([Source(data=write_log(tmp_path / "log.jsonl", 1).name)]), tmp_path)
     with pytest.raises(CredenceError, match="thinks before it answers"):
         await require_no_thinking(fake.engine, model.name, ask)
 

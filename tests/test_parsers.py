@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from credence.engines.embedded.stop_strings import StopStrings
 from credence.engines.events import EventParser
-from credence.scoring.transcript import Transcript
+from credence.scoring.generation import Transcript
 
 cuts = st.lists(st.integers(0, 200), max_size=20)
 

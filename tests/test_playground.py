@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from credence.questions.generated.arithmetic import arithmetic_questions
-from credence.scoring.adapter import save_adapter
+from credence.adapter.format import save_adapter
+from credence.data.generated.arithmetic import arithmetic_questions
 from support import command, run, serve
 
 pytestmark = pytest.mark.clients

@@ -8,8 +8,8 @@ import pytest
 
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
-from credence.fitting.output_embedding import load_output_embedding
-from credence.fitting.states import RecoveredStates
+from credence.training.output_embedding import load_output_embedding
+from credence.training.states import RecoveredStates
 from support import MODEL, serve, user
 
 pytestmark = pytest.mark.vllm

@@ -10,11 +10,11 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 import pytest
 from yarl import URL
 
-from credence.api import replica
-from credence.api.server import running_server
+from credence.adapter.format import save_adapter
 from credence.engines.http_client import HttpClient
 from credence.errors import EngineError
-from credence.scoring.adapter import save_adapter
+from credence.server import replica
+from credence.server.lifecycle import running_server
 from credence.settings import EngineSettings, ServerSettings
 from fake_vllm import running_fake
 from support import ROOT, chunks_of, eventually, free_port, is_ready, text_of, user

@@ -8,11 +8,11 @@ from openai import AsyncStream
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletionChunk
 
+from credence.adapter.format import SampleScope, ScaFit, VoteFit
+from credence.adapter.readout import Logistic
 from credence.engines.chunks import as_delta, joined
 from credence.engines.http_client import HttpClient
 from credence.errors import EngineError, RequestError
-from credence.scoring.adapter import SampleScope, ScaFit, VoteFit
-from credence.scoring.readout import Logistic
 from support import MODEL, chunks_of, eventually, scripted_api, text_of, user
 
 ASK = {"messages": user("How many?"), "seed": 0}
@@ -24,8 +24,8 @@ PARTS = {
     "votes": VoteFit(
         scope=SCOPE,
         right=Logistic(weights=[1, 0, 2] + [0] * 8, bias=0),
-        hope=Logistic(weights=[0, 1, 0, 1, 0, 0, 0, 0], bias=0),
-        least_hope=0.09,
+        expected_gain=Logistic(weights=[0, 1, 0, 1, 0, 0, 0, 0], bias=0),
+        least_gain=0.09,
     ),
     "sca": ScaFit(scope=SCOPE, right=Logistic(weights=[0] * 9, bias=math.log(3))),
 }

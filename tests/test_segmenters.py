@@ -7,9 +7,9 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
+from credence.scoring.generation import Generation, Position
 from credence.scoring.positions import PositionFinder, positions_in
 from credence.scoring.segmenters import Paragraphs, Sentences
-from credence.scoring.transcript import Answer, Position
 from credence.settings import STRATEGIES
 
 FAMILY = "👨\u200d👩\u200d👧"
@@ -38,7 +38,9 @@ token_lists = st.lists(st.sampled_from(PARTS), max_size=80)
 
 def answer(tokens, text=None, reasoning="", logprobs=None):
     text = "".join(tokens) if text is None else text
-    return Answer([1], [0] * len(tokens), logprobs or [-1.0] * len(tokens), text, False, tokens, reasoning)
+    return Generation(
+        [1], [0] * len(tokens), logprobs or [-1.0] * len(tokens), text, False, tokens, reasoning
+    )
 
 
 def cut(text, starts):

@@ -11,12 +11,12 @@ import sys
 import psutil
 import pytest
 
-from credence.api.server import running_server
+from credence.adapter.format import FILE_NAME, load_adapter, save_adapter
 from credence.engines.http_client import HttpClient
-from credence.engines.launcher import launched_vllm
+from credence.engines.vllm.launcher import launched_vllm
 from credence.errors import CredenceError
-from credence.scoring.adapter import FILE_NAME, load_adapter, save_adapter
 from credence.scoring.matching import shipped_adapters, verified_scorers
+from credence.server.lifecycle import running_server
 from credence.settings import EngineSettings, ServerSettings
 from support import CREDENCE, MODEL, ROOT, eventually, serve, serve_command, user
 

@@ -8,7 +8,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-async def together(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
+async def gather_or_cancel(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
     """Like `asyncio.gather`, but the first failure cancels the rest. A task group would wrap the error."""
     tasks = [asyncio.ensure_future(call) for call in calls]
     try:
@@ -18,7 +18,7 @@ async def together(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
             task.cancel()
 
 
-async def few_at_a_time(
+async def map_bounded(
     work: Callable[[_Item], Awaitable[_Result]], items: Sequence[_Item], count: int
 ) -> list[_Result]:
     results: dict[int, _Result] = {}
@@ -28,5 +28,5 @@ async def few_at_a_time(
         for index, item in pending:
             results[index] = await work(item)
 
-    await together(worker() for _ in range(min(count, len(items))))
+    await gather_or_cancel(worker() for _ in range(min(count, len(items))))
     return [results[index] for index in range(len(items))]

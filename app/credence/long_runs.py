@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from credence.concurrency import few_at_a_time
+from credence.concurrency import map_bounded
 from credence.errors import RequestError
 
 logger = logging.getLogger(__name__)
@@ -32,4 +32,4 @@ async def map_with_progress(
             bar.update()
             return result
 
-        return await few_at_a_time(counted, items, concurrency)
+        return await map_bounded(counted, items, concurrency)

@@ -1,4 +1,4 @@
-"""The options of `eval`."""
+"""`credence eval`."""
 
 from enum import Enum
 from pathlib import Path
@@ -74,10 +74,10 @@ def evaluate(
     run_file: shared.RunFile = None,
 ) -> None:
     """Measure the served score, beside raw logprobs on the same answers."""
-    from credence.commands.evaluate import EvalPlan, evaluate
-    from credence.evaluation.trials import TrialPlan
-    from credence.questions.source import Source, located
-    from credence.questions.template import load_template
+    from credence.data.source import Source, located
+    from credence.data.template import load_template
+    from credence.evaluation.client import EvalRequests
+    from credence.evaluation.run import EvalPlan, evaluate
 
     engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     judge = shared.judge_of(judge_url, judge_model, judge_api_key)
@@ -102,7 +102,7 @@ def evaluate(
     async def planned() -> None:
         template = load_template(request_template) if request_template else None
         usual = template.temperature if template and template.temperature is not None else float(bool(sca))
-        trials = TrialPlan(
+        trials = EvalRequests(
             system=system,
             instruction=instruction,
             temperatures=sorted(set(temperature or [usual])),

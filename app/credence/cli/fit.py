@@ -1,4 +1,4 @@
-"""The options of `fit`."""
+"""`credence fit`."""
 
 from enum import Enum
 from pathlib import Path
@@ -90,11 +90,11 @@ def fit(
     run_file: shared.RunFile = None,
 ) -> None:
     """Fit an adapter, so that a model's scores are calibrated."""
-    from credence.commands.fit import FitPlan, fit
-    from credence.fitting.consistency import SAMPLES
-    from credence.fitting.recipe import Recipe, load_recipe
-    from credence.questions.source import Source, located
-    from credence.questions.template import load_template
+    from credence.data.source import Source, located
+    from credence.data.template import load_template
+    from credence.training.consistency import SAMPLES
+    from credence.training.recipe import Recipe, load_recipe
+    from credence.training.run import FitPlan, fit
 
     engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     judge = shared.judge_of(judge_url, judge_model, judge_api_key)

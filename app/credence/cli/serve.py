@@ -1,9 +1,9 @@
-"""The options of `serve` and `ask`."""
+"""`credence serve`."""
 
 from dataclasses import replace
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from credence.cli import options as shared
 from credence.cli.running import run
@@ -70,7 +70,7 @@ def serve(
     ] = "text",
 ) -> None:
     """Serve chat completions with a confidence on each."""
-    from credence.commands.serve import serve
+    from credence.server.run import serve
 
     engines = shared.engine_of(model, engine, engine_url, engine_api_key, vllm_command, data_parallel_size)
     settings = ServerSettings(
@@ -92,31 +92,3 @@ def serve(
         log_format=log_format,
     )
     run(serve(settings), None, log_format)
-
-
-def ask(
-    question: Annotated[str, Argument()],
-    system: shared.System = None,
-    model: shared.Model = None,
-    temperature: Annotated[float | None, Option(min=0, max=2, help="Default: 0, or 1 in a vote.")] = None,
-    max_tokens: Annotated[int, Option(min=1, help="The longest answer.")] = 512,
-    threshold: Annotated[float, Option(min=0, max=1, help="Scores under this are marked as doubtful.")] = 0.5,
-    vote: Annotated[
-        int | None, Option(min=2, max=64, metavar="SAMPLES", help="Hold a vote, and show its clusters.")
-    ] = None,
-    url: Annotated[
-        str | None,
-        Option(envvar="CREDENCE_URL", help="A Credence server. Default: the local one, if it runs."),
-    ] = None,
-    port: Annotated[int, Option(envvar="CREDENCE_PORT", help="The local server's port.")] = 8000,
-    api_key: shared.ApiKey = None,
-) -> None:
-    """Ask one question, and print the answer and its confidence."""
-    from credence.commands.ask import ask
-
-    messages = [{"role": "system", "content": system}] * bool(system) + [
-        {"role": "user", "content": question}
-    ]
-    request: dict[str, Any] = {"model": model, "messages": messages, "max_tokens": max_tokens}
-    request |= {"temperature": float(bool(vote)) if temperature is None else temperature}
-    run(ask(request, vote, threshold, url or f"http://127.0.0.1:{port}/v1", api_key, may_load=not url), "")

@@ -9,7 +9,7 @@ from yarl import URL
 
 from credence.engines.base import Engine
 from credence.engines.http_client import HttpClient, base_url_of
-from credence.engines.vllm import VllmEngine
+from credence.engines.vllm.engine import VllmEngine
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from credence.engines.base import Engine
 from credence.engines.fleet import EACH_ADDRESS, Fleet, VllmFleet, fleet_of
 from credence.engines.http_client import HttpClient
-from credence.engines.launcher import launched_vllm
-from credence.engines.vllm import lora_flags
+from credence.engines.vllm.engine import lora_flags
+from credence.engines.vllm.launcher import launched_vllm
 from credence.errors import CredenceError, EngineError, RequestError
 from credence.settings import EngineSettings
 from credence.shipped import DEFAULT_MODEL

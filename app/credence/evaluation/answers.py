@@ -3,17 +3,17 @@
 import logging
 from dataclasses import dataclass
 
-from credence.concurrency import together
+from credence.answers.embedder import Embedder
+from credence.answers.question import Question
+from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
+from credence.evaluation.client import EvalClient, EvalRequests, EvalRow, answer_row
+from credence.evaluation.costly_baselines import CONSISTENCY, Signal, costly_signals
 from credence.evaluation.pairs import measure_pairs
-from credence.evaluation.rivals import CONSISTENCY, Signal, rival_signals
-from credence.evaluation.step_summary import summarise_steps
-from credence.evaluation.step_trials import StepTrial, step_trial
+from credence.evaluation.segment_rows import SegmentRow, segment_row
+from credence.evaluation.segment_summary import summarise_segments
 from credence.evaluation.summary import summarise
-from credence.evaluation.trials import Examiner, Trial, TrialPlan, answer_trial
 from credence.long_runs import map_with_progress
-from credence.questions.question import Question
-from credence.sampling.embedder import Embedder
 
 logger = logging.getLogger(__name__)
 
@@ -21,33 +21,33 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Measurement:
     result: Json
-    trials: list[Trial]
-    rivals: list[dict[str, Signal]]  # for each trial, where they were asked for
+    trials: list[EvalRow]
+    costly: list[dict[str, Signal]]  # for each trial, where they were asked for
 
 
 @dataclass(frozen=True)
 class _Case:
-    trial: Trial
-    steps: list[StepTrial | None]
-    rivals: dict[str, Signal]
+    trial: EvalRow
+    steps: list[SegmentRow | None]
+    costly: dict[str, Signal]
 
 
 async def measure_answers(
-    examiner: Examiner, plan: TrialPlan, questions: list[Question], label: str
+    client: EvalClient, plan: EvalRequests, questions: list[Question], label: str
 ) -> list[Measurement]:
     """One a temperature, and one for all of them together where there are several."""
     embedder = Embedder()
 
     async def ask(question: Question, temperature: float) -> _Case | None:
         # In turn, so that the later requests find the first one's answer in the engine's cache.
-        if not (trial := await answer_trial(examiner, plan, question, temperature)):
+        if not (trial := await answer_row(client, plan, question, temperature)):
             return None
-        steps = [await step_trial(examiner, plan, question, temperature, s) for s in plan.strategies]
+        steps = [await segment_row(client, plan, question, temperature, s) for s in plan.strategies]
         samples = plan.baseline_samples
-        return _Case(trial, steps, await rival_signals(examiner, trial, samples, embedder) if samples else {})
+        return _Case(trial, steps, await costly_signals(client, trial, samples, embedder) if samples else {})
 
     asked = await map_with_progress(
-        lambda question: together(ask(question, t) for t in plan.temperatures),
+        lambda question: gather_or_cancel(ask(question, t) for t in plan.temperatures),
         questions,
         plan.concurrency,
         label,
@@ -57,25 +57,25 @@ async def measure_answers(
         len(plan.temperatures) > 1
     ):
         cases = [c for some in asked for c in some if c and c.trial.request["temperature"] in temperatures]
-        trials, rivals = [case.trial for case in cases], [case.rivals for case in cases]
+        trials, costly = [case.trial for case in cases], [case.costly for case in cases]
         result: Json = {
             "data": label,
             "temperatures": temperatures,
             "segments": _segments(plan, cases, label),
         }
-        result |= summarise(trials, len(questions) * len(temperatures), rivals) | {"comparison": {}}
+        result |= summarise(trials, len(questions) * len(temperatures), costly) | {"comparison": {}}
         if plan.baseline_samples and len(temperatures) == 1 and trials[0].question.reply is None:
-            consistency = [signals[CONSISTENCY].value for signals in rivals]
-            result["comparison"] = await measure_pairs(examiner, trials, consistency, plan.concurrency)
-        measurements.append(Measurement(result, trials, rivals))
+            consistency = [signals[CONSISTENCY].value for signals in costly]
+            result["comparison"] = await measure_pairs(client, trials, consistency, plan.concurrency)
+        measurements.append(Measurement(result, trials, costly))
     return measurements
 
 
-def _segments(plan: TrialPlan, cases: list[_Case], label: str) -> list[Json]:
+def _segments(plan: EvalRequests, cases: list[_Case], label: str) -> list[Json]:
     segments = []
     for index, strategy in enumerate(plan.strategies):
         if steps := [step for case in cases if (step := case.steps[index])]:
-            segments.append({"strategy": strategy} | summarise_steps(steps))
+            segments.append({"strategy": strategy} | summarise_segments(steps))
         else:
             logger.warning("No answer to %s has more than one segment by %s", label, strategy)
     return segments

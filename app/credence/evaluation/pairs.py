@@ -6,28 +6,28 @@ from itertools import pairwise
 import numpy as np
 
 from credence.engines.base import Json
-from credence.evaluation.trials import Examiner, Trial
+from credence.evaluation.client import EvalClient, EvalRow
+from credence.evaluation.intervals import rounded
+from credence.evaluation.metrics import auroc
 from credence.long_runs import map_with_progress
-from credence.measures.figures import rounded
-from credence.measures.metrics import auroc
 
 
 async def measure_pairs(
-    examiner: Examiner, trials: list[Trial], consistency: list[float], concurrency: int
+    client: EvalClient, trials: list[EvalRow], consistency: list[float], concurrency: int
 ) -> dict[str, Json]:
     """For each method that the adapter has. Each question meets the next in a random order."""
     order = random.Random(0).sample(range(len(trials)), len(trials))
     pairs = list(pairwise(order))
-    lora = examiner.scorer.adapter.lora if examiner.scorer.adapter else None
+    lora = client.scorer.adapter.lora if client.scorer.adapter else None
     results = {}
-    for method in ["cnf"] * examiner.scorer.has("question") + ["pairwise"] * bool(
+    for method in ["cnf"] * client.scorer.has("question") + ["pairwise"] * bool(
         lora and "pairwise" in lora.tasks
     ):
 
         async def chance_of_first(pair: tuple[int, int], method: str = method) -> float:
             a, b = (trials[index].request for index in pair)
             shared = {name: value for name, value in a.items() if name not in ("messages", "seed")}
-            reply = await examiner.post(
+            reply = await client.post(
                 "confidence/compare", shared | {"a": a["messages"], "b": b["messages"], "method": method}
             )
             if reply is None or reply["choice"] is None:

@@ -4,13 +4,13 @@ import numpy as np
 
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.evaluation.rivals import Signal
-from credence.evaluation.trials import Trial
-from credence.measures.baselines import logprob_baselines
-from credence.measures.figures import figures, measure, rounded
+from credence.evaluation.baselines import logprob_baselines
+from credence.evaluation.client import EvalRow
+from credence.evaluation.costly_baselines import Signal
+from credence.evaluation.intervals import measure, rounded, score_metrics
 
 
-def logprob_signals(trials: list[Trial]) -> dict[str, np.ndarray]:
+def logprob_signals(trials: list[EvalRow]) -> dict[str, np.ndarray]:
     # Engines report the end-of-turn token's logprob too. Either reading may make the better baseline.
     with_end = logprob_baselines(
         [[*t.answer.logprobs, *[t.answer.end_logprob] * (not t.answer.truncated)] for t in trials]
@@ -19,30 +19,32 @@ def logprob_signals(trials: list[Trial]) -> dict[str, np.ndarray]:
     return plain | {f"{name} + end": values for name, values in with_end.items()}
 
 
-def rival_columns(rivals: list[dict[str, Signal]]) -> dict[str, list[Signal]]:
+def costly_columns(costly: list[dict[str, Signal]]) -> dict[str, list[Signal]]:
     """The signals that every answer has."""
-    names = [name for name in (rivals[0] if rivals else ()) if all(name in signals for signals in rivals)]
-    return {name: [signals[name] for signals in rivals] for name in names}
+    names = [name for name in (costly[0] if costly else ()) if all(name in signals for signals in costly)]
+    return {name: [signals[name] for signals in costly] for name in names}
 
 
-def summarise(trials: list[Trial], asked: int, rivals: list[dict[str, Signal]]) -> Json:
+def summarise(trials: list[EvalRow], asked: int, costly: list[dict[str, Signal]]) -> Json:
     if not trials:
         raise CredenceError("No answer got a score, so there is nothing to measure. Check the engine's log.")
     labels, groups = np.array([t.right for t in trials]), np.array([t.question.group for t in trials])
     forecasts = np.array([trial.question_score for trial in trials], dtype=float)
-    costly = {
+    of_costly = {
         name: measure(labels, np.array([signal.value for signal in column]), groups)
         | {
             cost: rounded(float(np.mean([getattr(s, cost) for s in column])))
             for cost in ("read_tokens", "generated_tokens")
         }
-        for name, column in rival_columns(rivals).items()
+        for name, column in costly_columns(costly).items()
     }
     made_up = [t.score for t in trials if t.question.labelled and not t.question.answers and not t.right]
-    return figures(labels, np.array([trial.score for trial in trials]), logprob_signals(trials), groups) | {
+    return score_metrics(
+        labels, np.array([trial.score for trial in trials]), logprob_signals(trials), groups
+    ) | {
         "question": None if np.isnan(forecasts).any() else measure(labels, forecasts, groups),
         "fields": _of_fields(trials),
-        "costly_baselines": costly,
+        "costly_baselines": of_costly,
         "made_up": {"answers": len(made_up), "mean_score": rounded(float(np.mean(made_up)))}
         if made_up
         else None,
@@ -52,7 +54,7 @@ def summarise(trials: list[Trial], asked: int, rivals: list[dict[str, Signal]]) 
     }
 
 
-def _of_fields(trials: list[Trial]) -> Json | None:
+def _of_fields(trials: list[EvalRow]) -> Json | None:
     rows = [(*graded, trial.question.group) for trial in trials for graded in trial.fields]
     if not rows:
         return None

@@ -6,8 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from credence.engines.base import Json
-from credence.evaluation.step_summary import MOST_RIGHT_CUT
-from credence.measures.figures import shown
+from credence.evaluation.intervals import shown
+from credence.evaluation.segment_summary import MOST_RIGHT_CUT
 
 
 def tables_of(result: Json) -> Iterator[Table]:

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from credence.concurrency import few_at_a_time, together
+from credence.adapter.scope import is_text_only
+from credence.concurrency import gather_or_cancel, map_bounded
 from credence.engines.base import Engine, Json, ServedModel, message_text
 from credence.errors import RequestError
 from credence.scoring.confidence import Confidence, Segment
+from credence.scoring.generation import Generation, Position
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.positions import positions_in
-from credence.scoring.scope import is_text_only
 from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
-from credence.scoring.transcript import Answer, Position
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ async def assess(scorer: Scorer, request: Json, options: ConfidenceOptions) -> A
     return Assessment(confidence, len(answer.prompt_ids) + len(answer.token_ids))
 
 
-async def supplied_answer(engine: Engine, model: ServedModel, request: Json, text: str) -> Answer:
+async def supplied_answer(engine: Engine, model: ServedModel, request: Json, text: str) -> Generation:
     """`text` as if the model had written it in reply to `request`."""
-    prompt_ids, token_ids = await together(
+    prompt_ids, token_ids = await gather_or_cancel(
         engine.tokenize(model.name, source, request) for source in (request["messages"], text.rstrip())
     )
     require_room(model, len(prompt_ids) + len(token_ids))
@@ -48,7 +48,9 @@ async def supplied_answer(engine: Engine, model: ServedModel, request: Json, tex
         found = await engine.token_logprobs(
             model.name, prompt_ids + token_ids, len(prompt_ids), request.get("cache_salt")
         )
-    return Answer(prompt_ids, token_ids, [lp for _, lp in found], text, False, [token for token, _ in found])
+    return Generation(
+        prompt_ids, token_ids, [lp for _, lp in found], text, False, [token for token, _ in found]
+    )
 
 
 def require_room(model: ServedModel, tokens: int) -> None:
@@ -62,7 +64,7 @@ def require_room(model: ServedModel, tokens: int) -> None:
 
 
 async def _segments(
-    scorer: Scorer, request: Json, answer: Answer, options: ConfidenceOptions, whole: Confidence
+    scorer: Scorer, request: Json, answer: Generation, options: ConfidenceOptions, whole: Confidence
 ) -> list[Segment]:
     """The read-out for prefixes was fitted on the model's own text, so only the last is calibrated."""
     if (strategy := options.segments) == "none":
@@ -76,7 +78,7 @@ async def _segments(
         )
 
     positions = positions_in(answer, strategy, scorer.surprisal_threshold)
-    scored = await few_at_a_time(score, positions, READS_IN_FLIGHT)
+    scored = await map_bounded(score, positions, READS_IN_FLIGHT)
     scored.append((len(answer.text), whole.score, whole.calibrated))
     return [
         Segment(

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from credence.concurrency import together
+from credence.adapter.lora import pair_chat, pair_logit
+from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 from credence.scoring.assessment import require_room
-from credence.scoring.lora import pair_chat, pair_logit
 from credence.scoring.scorer import Scorer
 
 
@@ -25,4 +25,4 @@ async def said_chance_of_first(scorer: Scorer, a: Json, b: Json) -> float:
         require_room(scorer.model, len(token_ids))
         return await scorer.engine.read(lora.name, token_ids, lora.side_rows, a.get("cache_salt"))
 
-    return float(lora.pairwise(pair_logit(np.array(await together([read(a, b), read(b, a)])))))
+    return float(lora.pairwise(pair_logit(np.array(await gather_or_cancel([read(a, b), read(b, a)])))))

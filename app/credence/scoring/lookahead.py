@@ -11,15 +11,15 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from statistics import fmean
 
-from credence.concurrency import together
+from credence.adapter.format import SegmentFit
+from credence.adapter.scope import temperature_of
+from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.scoring.adapter import SegmentFit
+from credence.scoring.generation import SCORING_FIELDS, Generation, Transcript
 from credence.scoring.options import Lookahead
 from credence.scoring.positions import PositionFinder
-from credence.scoring.scope import temperature_of
 from credence.scoring.scorer import READ_DEADLINE_SECONDS, Scorer
-from credence.scoring.transcript import SCORING_FIELDS, Answer, Transcript
 from credence.scoring.usage import Usage
 from credence.settings import Strategy
 
@@ -55,17 +55,17 @@ class Explorer:
     fit: SegmentFit
     usage: Usage
 
-    async def integrated(self, prefix: Answer, own: float, level: int = 0) -> float:
+    async def integrated(self, prefix: Generation, own: float, level: int = 0) -> float:
         """A branch that fails is left out, and without any the score stays `own`."""
         if level == self.lookahead.depth or self._room(prefix) < 1:
             return own
         # Greedy branches would all be the real continuation, so one is enough.
         greedy = temperature_of(self.request) == 0
         width, alpha = (1, self.fit.real_alpha) if greedy else (self.lookahead.width, self.fit.branch_alpha)
-        scores = await together(self._branch_score(prefix, index, level) for index in range(width))
+        scores = await gather_or_cancel(self._branch_score(prefix, index, level) for index in range(width))
         return integrate(own, [score for score in scores if score is not None], alpha)
 
-    async def _branch_score(self, prefix: Answer, index: int, level: int) -> float | None:
+    async def _branch_score(self, prefix: Generation, index: int, level: int) -> float | None:
         try:
             async with asyncio.timeout(READ_DEADLINE_SECONDS):
                 step = await self._next_segment(prefix, index)
@@ -80,7 +80,7 @@ class Explorer:
         score = (await self.scorer.score_prefix(self.request, branch, self.strategy)).score
         return None if score is None else await self.integrated(branch, score, level + 1)
 
-    async def _next_segment(self, prefix: Answer, index: int) -> Answer | None:
+    async def _next_segment(self, prefix: Generation, index: int) -> Generation | None:
         request = {name: self.request[name] for name in _SAMPLING_FIELDS if name in self.request}
         request |= SCORING_FIELDS | {"max_tokens": self._room(prefix)}
         if (seed := self.request.get("seed")) is not None:
@@ -96,7 +96,7 @@ class Explorer:
                         return transcript.answer(token_ids, positions[0])
         return transcript.answer(token_ids) if transcript.finish_reason else None
 
-    def _room(self, prefix: Answer) -> int:
+    def _room(self, prefix: Generation) -> int:
         limit = self.scorer.model.context_length - 1 - len(prefix.prompt_ids)
         wanted = self.request.get("max_completion_tokens") or self.request.get("max_tokens") or limit
         return min(min(limit, wanted) - len(prefix.token_ids), MAX_BRANCH_TOKENS)

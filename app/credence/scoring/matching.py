@@ -4,11 +4,11 @@ import logging
 import shlex
 from functools import cache
 
+from credence.adapter.canaries import TOLERANCE, canary_drift, tokenizer_hash
+from credence.adapter.format import FILE_NAME, Adapter, load_adapter
+from credence.adapter.lora import NAME_PREFIX, Lora
 from credence.engines.base import Engine, ServedModel
 from credence.errors import CredenceError
-from credence.scoring.adapter import FILE_NAME, Adapter, load_adapter
-from credence.scoring.canaries import TOLERANCE, canary_drift, tokenizer_hash
-from credence.scoring.lora import NAME_PREFIX, Lora
 from credence.scoring.scorer import Scorer
 from credence.shipped import ADAPTERS
 

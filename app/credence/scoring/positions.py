@@ -1,8 +1,8 @@
 """The places in a growing answer at which it is read."""
 
 from credence.scoring.alignment import Alignment
+from credence.scoring.generation import Generation, Position, Transcript
 from credence.scoring.segmenters import new_segmenter
-from credence.scoring.transcript import Answer, Position, Transcript
 from credence.settings import Strategy
 
 # Past this many segments, each must be this share of the tokens before it. Each read sends its whole
@@ -47,6 +47,6 @@ class PositionFinder:
         return positions
 
 
-def positions_in(answer: Answer, strategy: Strategy, surprisal_threshold: float = 0.0) -> list[Position]:
+def positions_in(answer: Generation, strategy: Strategy, surprisal_threshold: float = 0.0) -> list[Position]:
     finder = PositionFinder(strategy, surprisal_threshold)
     return finder.feed(answer.tokens, answer.logprobs, answer.reasoning, answer.text)

@@ -1,9 +1,9 @@
 """Refusing options that would otherwise do nothing, or act on a number that is no probability."""
 
+from credence.adapter.scope import settings_of, wants_json
 from credence.engines.base import Json
 from credence.errors import RequestError
 from credence.scoring.options import ConfidenceOptions
-from credence.scoring.scope import settings_of, wants_json
 from credence.scoring.scorer import Scorer
 
 

@@ -7,22 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from credence.adapter.feature_names import Purpose
+from credence.adapter.format import Adapter
+from credence.adapter.lora import Lora, stated_logit
+from credence.adapter.readout import Calibrator, readout_inputs
+from credence.adapter.scope import is_text_only, temperature_of
 from credence.engines.base import Engine, Json, ServedModel
 from credence.errors import CredenceError, RequestError
-from credence.scoring.adapter import Adapter
 from credence.scoring.confidence import Confidence, Reason
-from credence.scoring.leaves import Leaf
-from credence.scoring.lora import Lora, stated_logit
-from credence.scoring.readout import Calibrator, readout_inputs
-from credence.scoring.scope import is_text_only, temperature_of
-from credence.scoring.statistics import (
-    Purpose,
-    answer_statistics,
-    field_statistics,
-    prefix_statistics,
-    question_statistics,
-)
-from credence.scoring.transcript import Answer
+from credence.scoring.features import answer_features, field_features, prefix_features, question_features
+from credence.scoring.generation import Generation
+from credence.scoring.json_fields import JsonField
 from credence.settings import LoraTask, Strategy
 
 logger = logging.getLogger(__name__)
@@ -58,20 +53,20 @@ class Scorer:
             )
         return self.adapter.lora
 
-    async def score(self, request: Json, answer: Answer | None) -> Confidence:
+    async def score(self, request: Json, answer: Generation | None) -> Confidence:
         if answer is None or self.adapter is None:
             return self._without_read(answer)
         answer = answer.readable_in(self.model.context_length)
         if not answer.token_ids:
             return self.confidence(None, "out_of_scope")
         confidence = await self._score(
-            "answer", request, answer, answer_statistics(request["messages"], answer)
+            "answer", request, answer, answer_features(request["messages"], answer)
         )
         if confidence.calibrated and answer.truncated:
             return self.confidence(confidence.score, "truncated")
         return confidence
 
-    async def score_stated(self, request: Json, answer: Answer | None) -> Confidence:
+    async def score_stated(self, request: Json, answer: Generation | None) -> Confidence:
         """The usual read still decides whether the request is in scope."""
         lora, usual = self.lora_for("stated", "confidence.method"), await self.score(request, answer)
         if answer and usual.score is not None:
@@ -82,14 +77,14 @@ class Scorer:
                 usual.score = round(float(lora.stated(stated_logit(read))), 4)
         return usual.model_copy(update={"method": "stated"})
 
-    async def score_prefix(self, request: Json, prefix: Answer | None, strategy: Strategy) -> Confidence:
+    async def score_prefix(self, request: Json, prefix: Generation | None, strategy: Strategy) -> Confidence:
         """The probability that going on from `prefix`, as `request` samples, ends in a right answer."""
         if prefix is None or self.adapter is None:
             return self._without_read(prefix)
         if self.adapter.segments is None:
             return self.confidence(None, "no_adapter")
         prefix = prefix.readable_in(self.model.context_length)
-        statistics = prefix_statistics(request["messages"], prefix, temperature_of(request))
+        statistics = prefix_features(request["messages"], prefix, temperature_of(request))
         return await self._score(
             "prefix", request, prefix, statistics, self.adapter.segments.calibrators[strategy]
         )
@@ -97,18 +92,22 @@ class Scorer:
     async def score_question(self, request: Json, prompt_ids: list[int]) -> Confidence:
         if not self.has("question"):
             return self.confidence(None, "no_adapter")
-        statistics = question_statistics(request["messages"], temperature_of(request))
-        return await self._score("question", request, Answer(prompt_ids, [], [], "", True, []), statistics)
+        statistics = question_features(request["messages"], temperature_of(request))
+        return await self._score(
+            "question", request, Generation(prompt_ids, [], [], "", True, []), statistics
+        )
 
-    async def score_supplied(self, request: Json, answer: Answer) -> Confidence:
+    async def score_supplied(self, request: Json, answer: Generation) -> Confidence:
         if not answer.token_ids:
             return self.confidence(None, "out_of_scope")
         if not self.has("supplied"):
             return self._without_read(answer)
-        return await self._score("supplied", request, answer, answer_statistics(request["messages"], answer))
+        return await self._score("supplied", request, answer, answer_features(request["messages"], answer))
 
-    async def score_field(self, request: Json, answer: Answer, leaf: Leaf, leaves: list[Leaf]) -> Confidence:
-        statistics = field_statistics(request["messages"], answer, leaf, leaves)
+    async def score_field(
+        self, request: Json, answer: Generation, leaf: JsonField, leaves: list[JsonField]
+    ) -> Confidence:
+        statistics = field_features(request["messages"], answer, leaf, leaves)
         text = answer.up_to(leaf).readable_in(self.model.context_length)
         return await self._score("field", request, text, statistics)
 
@@ -121,7 +120,7 @@ class Scorer:
             adapter=self.adapter.id if self.adapter else None,
         )
 
-    def _without_read(self, answer: Answer | None) -> Confidence:
+    def _without_read(self, answer: Generation | None) -> Confidence:
         if answer is None:
             return self.confidence(None, "read_failed")
         lowest = math.exp(min(*answer.logprobs, 0.0)) if answer.logprobs else None
@@ -131,7 +130,7 @@ class Scorer:
         self,
         purpose: Purpose,
         request: Json,
-        text: Answer,
+        text: Generation,
         statistics: np.ndarray,
         calibrator: Calibrator | None = None,
     ) -> Confidence:
@@ -146,7 +145,9 @@ class Scorer:
         inputs = readout_inputs(read, statistics)
         score = round(float((calibrator or readout.calibrator)(readout.logits(inputs))), 4)
         scope = self.adapter.supplied_scope if purpose == "supplied" else self.adapter.scope
-        if not (scope and scope.covers(request, text)) or readout.is_unlike(inputs):
+        if not (
+            scope and scope.covers(request, len(text.prompt_ids), len(text.token_ids))
+        ) or readout.is_unlike(inputs):
             return self.confidence(score, "out_of_scope")
         return self.confidence(score, None if self.adapter.labelled else "no_labels")
 

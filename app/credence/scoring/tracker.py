@@ -8,11 +8,11 @@ from credence import metrics
 from credence.engines.base import Json
 from credence.scoring.confidence import Confidence, Segment
 from credence.scoring.fields import score_fields
+from credence.scoring.generation import Generation, Position, Transcript
 from credence.scoring.lookahead import Explorer, revised_scores
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.positions import PositionFinder
 from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
-from credence.scoring.transcript import Answer, Position, Transcript
 from credence.scoring.usage import Usage
 
 
@@ -47,7 +47,7 @@ class Tracker:
         self._scoring: list[asyncio.Task[None]] = []
         self._segments: list[Segment] = []
         self.cut: Position | None = None  # once it is set, feed no more
-        self.answer: Answer | None = None  # set by `finish`
+        self.answer: Generation | None = None  # set by `finish`
 
     def feed(self, choice: Json, prompt_ids: list[int] | None) -> None:
         self._prompt_ids = prompt_ids
@@ -102,7 +102,7 @@ class Tracker:
         if collapsed and (self._report is None or self._transcript.finish_reason is None):
             self.cut = position
 
-    async def _score_prefix(self, prefix: Answer | None) -> Confidence:
+    async def _score_prefix(self, prefix: Generation | None) -> Confidence:
         strategy, lookahead = self._options.segments, self._options.lookahead
         assert strategy != "none"
         confidence = await self._scorer.score_prefix(self._request, prefix, strategy)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from credence.measures.metrics import risk_coverage, score_bins
+from credence.evaluation.metrics import risk_coverage, score_bins
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The dashes differ too.
 _STYLES = [

@@ -5,12 +5,12 @@ from jinja2 import Environment, PackageLoader
 
 from credence.engines.base import Json
 from credence.evaluation.answers import Measurement
+from credence.evaluation.client import EvalRow
+from credence.evaluation.intervals import shown
+from credence.evaluation.metrics import auroc, highest_error
 from credence.evaluation.report import charts
-from credence.evaluation.summary import logprob_signals, rival_columns
+from credence.evaluation.summary import costly_columns, logprob_signals
 from credence.evaluation.tables import remarks, signal_rows, title_of
-from credence.evaluation.trials import Trial
-from credence.measures.figures import shown
-from credence.measures.metrics import auroc, highest_error
 
 _THRESHOLDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _MISTAKES = 10
@@ -23,7 +23,7 @@ def report_page(subject: Json, measurements: list[Measurement]) -> str:
     )
 
 
-def threshold_rows(trials: list[Trial]) -> list[Json]:
+def threshold_rows(trials: list[EvalRow]) -> list[Json]:
     """What `abstain_below` would do. It also withholds every answer that is not calibrated."""
     rows = []
     for threshold in _THRESHOLDS:
@@ -42,7 +42,7 @@ def _section(measurement: Measurement) -> Json:
     signals = {"Credence": scores, best: free[best]}
     signals |= {
         name: np.array([s.value for s in column])
-        for name, column in rival_columns(measurement.rivals).items()
+        for name, column in costly_columns(measurement.costly).items()
     }
     mistakes = sorted((trial for trial in trials if not trial.right), key=lambda trial: -trial.score)
     return {

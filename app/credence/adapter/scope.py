@@ -1,0 +1,88 @@
+"""Whether a request is like those that an adapter was fitted on."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel
+
+from credence.engines.base import Json
+from credence.hashing import digest
+
+DEFAULT_TEMPERATURE = 1.0  # as in OpenAI's API
+
+# Fields that change what an answer looks like, each with the values that leave it alone.
+_RESHAPING: dict[str, list[Any]] = {
+    "response_format": [{"type": "text"}],
+    "repetition_penalty": [1],
+    "tool_choice": ["auto", "none"],
+    "add_generation_prompt": [True],
+    "return_tokens_as_token_ids": [False],  # the statistics need each token's text
+    **{name: [0] for name in ("frequency_penalty", "presence_penalty", "min_tokens")},
+    **{name: [False] for name in ("continue_final_message", "ignore_eos", "use_beam_search", "echo")},
+    **{name: [[]] for name in ("tools", "functions", "documents", "bad_words", "stop_token_ids")},
+    **{name: [{}] for name in ("logit_bias", "chat_template_kwargs", "structured_outputs")},
+    **{
+        name: []
+        for name in ("allowed_token_ids", "chat_template", "reasoning_effort", "thinking_token_budget")
+    },
+}
+
+
+ANY_VALUE = "*"
+
+
+class Scope(BaseModel):
+    max_temperature: float
+    max_prompt_tokens: int
+    max_answer_tokens: int
+    settings: list[dict[str, str]] = [{}]  # each way of asking that was fitted, as `settings_of` gives it
+
+    def covers(self, request: Json, prompt_tokens: int, answer_tokens: int) -> bool:
+        given = settings_of(request)
+        return (
+            temperature_of(request) <= self.max_temperature
+            and prompt_tokens <= self.max_prompt_tokens
+            and answer_tokens <= self.max_answer_tokens
+            and any(
+                fitted.keys() == given.keys()
+                and all(fitted[name] in (ANY_VALUE, given[name]) for name in given)
+                for fitted in self.settings
+            )
+        )
+
+
+def temperature_of(request: Json) -> float:
+    temperature = request.get("temperature")
+    return DEFAULT_TEMPERATURE if temperature is None else float(temperature)
+
+
+def narrowing_of(request: Json) -> dict[str, float]:
+    """Samples from a cut-down distribution agree more often, without being right more often."""
+    neutral = {"top_p": (1,), "top_k": (0, -1), "min_p": (0,)}
+    return {name: request[name] for name in neutral if request.get(name) not in (None, *neutral[name])}
+
+
+def settings_of(request: Json) -> dict[str, str]:
+    """A digest of each field of the request that changes what an answer looks like."""
+    return {
+        name: _digest(value)
+        for name, value in request.items()
+        if name in _RESHAPING and value not in (None, *_RESHAPING[name])
+    }
+
+
+def _digest(value: Any) -> str:
+    """1 and 1.0 are the same, and so are two orders of keys."""
+    plain = json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
+    return digest(plain, 12)
+
+
+def wants_json(request: Json) -> bool:
+    return bool(settings_of(request).keys() & {"response_format", "structured_outputs", "tools"})
+
+
+def is_text_only(request: Json) -> bool:
+    """Token ids do not reproduce an image or a sound, so a read would see another prompt."""
+    contents = (message.get("content") for message in request["messages"])
+    parts = (part for content in contents if isinstance(content, list) for part in content)
+    return all(part.get("type") in ("text", "refusal") for part in parts)

@@ -1,0 +1,1 @@
+"""What a reply says, whether two say the same, and whether one is right."""

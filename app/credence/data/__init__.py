@@ -1,0 +1,1 @@
+"""Question files, how their questions are asked, and the run file."""

@@ -1,0 +1,68 @@
+"""The questions that a source stands for."""
+
+import random
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from credence.answers.question import Question, sample_questions
+from credence.data.files.loading import load_questions
+from credence.data.files.tables import HUB, Layout
+from credence.data.generated.arithmetic import arithmetic_questions
+from credence.data.generated.extraction import extraction_tasks
+from credence.data.generated.facts import fact_questions
+from credence.data.generated.out_of_scope import out_of_scope_requests
+from credence.data.generated.word_problems import word_problems
+from credence.data.retrieval import with_distractors
+from credence.data.source import GENERATED, OUT_OF_SCOPE, Source
+from credence.data.supplied import with_supplied_answers
+from credence.errors import CredenceError
+
+_GENERATORS: dict[str, Callable[[int], list[Question]]] = {
+    "generated:arithmetic": arithmetic_questions,
+    "generated:word-problems": word_problems,
+    "generated:stories": partial(word_problems, wordings="stories.toml"),
+    "generated:extraction": extraction_tasks,
+    "generated:extraction-unseen": partial(extraction_tasks, unseen=True),
+    OUT_OF_SCOPE: out_of_scope_requests,
+}
+_FACTS = "generated:facts"
+_JSON_KEYS = ("answer", "answer", "result", "response", "final_answer")
+_GENERATED_BY_DEFAULT = 1000
+
+
+def questions_of(source: Source, data_dir: Path) -> list[Question]:
+    return chosen_from(load_source(source, data_dir), source)
+
+
+def load_source(source: Source, data_dir: Path) -> list[Question]:
+    if source.data in _GENERATORS:
+        return _GENERATORS[source.data](source.skip + (source.questions or _GENERATED_BY_DEFAULT))
+    if source.data == _FACTS:
+        return fact_questions()
+    if source.data.startswith(GENERATED):
+        raise CredenceError(f"There is no {source.data}. There are: {', '.join([*_GENERATORS, _FACTS])}.")
+    where = source.data if source.data.startswith(HUB) else data_dir / source.data
+    return load_questions(where, Layout(source.columns, source.encoding, source.labelled))
+
+
+def chosen_from(found: list[Question], source: Source) -> list[Question]:
+    if not source.replies:
+        found = [question.model_copy(update={"reply": None, "right": None}) for question in found]
+    if source.retrieval:
+        return with_distractors(found, source.retrieval, source.questions)
+    if source.longest_question:
+        found = [question for question in found if len(question.question) <= source.longest_question]
+    if source.data in _GENERATORS:
+        chosen = found[source.skip :][: source.questions]
+    else:
+        chosen = sample_questions(found, source.questions, source.skip)
+    if source.supplied:
+        return with_supplied_answers(chosen, found, source.show_options)
+    return [_as_json(q) if random.Random(q.seed).random() < source.json_share else q for q in chosen]
+
+
+def _as_json(question: Question) -> Question:
+    key = _JSON_KEYS[question.seed % len(_JSON_KEYS)]
+    schema = {"type": "object", "properties": {key: {"type": "string"}}}
+    return question.held_to(schema | {"required": [key], "additionalProperties": False})

@@ -1,0 +1,1 @@
+"""A vLLM server, over its HTTP API."""

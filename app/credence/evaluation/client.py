@@ -1,0 +1,180 @@
+"""Asking a Credence server questions as any client would, and grading what it says."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from credence.adapter.format import Adapter
+from credence.adapter.scope import wants_json
+from credence.answers.grading import is_field_right
+from credence.answers.judge import Grader
+from credence.answers.question import Question
+from credence.answers.wording import chat, question_text
+from credence.concurrency import gather_or_cancel
+from credence.data.run_store import RunStore
+from credence.data.template import RequestTemplate
+from credence.engines.base import Json
+from credence.engines.http_client import HttpClient
+from credence.errors import CredenceError, RequestError
+from credence.long_runs import skip_if_too_long
+from credence.scoring.assessment import supplied_answer
+from credence.scoring.generation import SCORING_FIELDS, Generation, generations_in
+from credence.scoring.json_fields import find_fields
+from credence.scoring.scorer import Scorer
+from credence.settings import Strategy
+
+logger = logging.getLogger(__name__)
+
+
+def unseen(questions: list[Question], adapter: Adapter | None, label: str) -> list[Question]:
+    """A score on a question that the adapter was fitted on would flatter it."""
+    seen = set(adapter.seen_questions.split()) if adapter else set()
+    left = [question for question in questions if question.fingerprint not in seen]
+    if not left:
+        raise CredenceError(f"The adapter was fitted on every question of {label}. Measure it on others.")
+    if len(left) < len(questions):
+        logger.info(
+            "%d questions of %s are left out: the adapter was fitted on them",
+            len(questions) - len(left),
+            label,
+        )
+    return left
+
+
+@dataclass(frozen=True)
+class EvalRequests:
+    system: str | None = None
+    instruction: str | None = None
+    temperatures: Sequence[float] = (0.0,)
+    max_tokens: int = 256
+    strategies: Sequence[Strategy] = ()
+    lookahead_width: int | None = None
+    ask_the_model: bool = True
+    sca_samples: int | None = None
+    concurrency: int = 24
+    template: RequestTemplate | None = None
+    method: str = "cnf"
+    baseline_samples: int = 0
+    supplied: bool = False
+
+    def request(self, question: Question, temperature: float) -> Json:
+        text = "\n".join(filter(None, [question_text(question), self.instruction]))
+        sampling = {"temperature": temperature, "seed": question.seed, "max_tokens": self.max_tokens}
+        if self.template:
+            return (
+                self.template.settings
+                | question.settings
+                | {"messages": self.template.chat(question)}
+                | sampling
+            )
+        return question.settings | {"messages": question.messages or chat(self.system, text)} | sampling
+
+
+@dataclass(frozen=True)
+class EvalClient:
+    """A client that remembers replies, for as long as the engine and the adapter stay the same."""
+
+    http: HttpClient
+    scorer: Scorer
+    engine_name: str
+    grader: Grader
+    store: RunStore
+
+    async def remembered(self, what: object, find: Callable[[], Awaitable[Json]]) -> Json:
+        """For what depends on the model alone."""
+        origin = ["baseline", self.engine_name, self.scorer.model.root, what]
+        if (stored := self.store.get_json(origin)) is None:
+            self.store.put_json(origin, stored := await find())
+        return stored
+
+    async def post(self, route: str, request: Json) -> Json | None:
+        """None for a question that is too long for the context."""
+        request = request | {"model": self.scorer.model.name}
+        adapter = self.scorer.adapter.id if self.scorer.adapter else None
+        origin = ["served", self.engine_name, self.scorer.model.root, adapter, route, request]
+        reply = self.store.get_json(origin)
+        if reply is None:
+            try:
+                reply = await self.http.call(route, request)
+            except RequestError as error:
+                skip_if_too_long(error, "the test")
+                return None
+            if not _lacks_a_score(reply):
+                self.store.put_json(origin, reply)
+        return reply
+
+    async def chat(self, request: Json, **options: object) -> Json | None:
+        return await self.post("chat/completions", request | SCORING_FIELDS | {"confidence": options})
+
+
+def _lacks_a_score(reply: Json) -> bool:
+    parts = reply.get("choices", [reply])
+    confidences = [part[key] for part in parts for key in ("confidence", "a", "b") if key in part]
+    scores = ([*(s["score"] for s in c["segments"]), *c.get("fields", {}).values()] for c in confidences)
+    return any(c["reason"] == "read_failed" for c in confidences) or any(None in some for some in scores)
+
+
+@dataclass(frozen=True)
+class EvalRow:
+    question: Question
+    request: Json
+    answer: Generation
+    right: bool
+    confidence: Json
+    question_score: float | None = None
+    fields: list[tuple[bool, float]] = field(default_factory=list)  # the grade and the score of each
+
+    @property
+    def score(self) -> float:
+        return float(self.confidence["score"])
+
+
+async def answer_row(
+    client: EvalClient, plan: EvalRequests, question: Question, temperature: float
+) -> EvalRow | None:
+    """None where there is no score."""
+    request = plan.request(question, temperature)
+    if question.reply is not None:
+        return await _given_row(client, plan, question, request, question.reply)
+    options: Json = {"segments": "none"} | ({"method": plan.method} if plan.method != "cnf" else {})
+    if question.task == "json" and client.scorer.has("field") and wants_json(request):
+        options["fields"] = True
+    reply, forecast = await gather_or_cancel(
+        [client.chat(request, **options), client.post("confidence/score", request)]
+    )
+    if not (reply and forecast and (answer := generations_in(reply)[0])):
+        return None
+    confidence = reply["choices"][0]["confidence"]
+    if confidence["score"] is None or not answer.token_ids:
+        return None
+    fields = [
+        (is_field_right(question, pointer, leaf.value, answer.reply), score)
+        for pointer, leaf in find_fields(answer).items()
+        if leaf and (score := confidence.get("fields", {}).get(pointer)) is not None
+    ]
+    right = await client.grader.grade(question, answer.reply)
+    return EvalRow(question, request, answer, right, confidence, forecast["confidence"]["score"], fields)
+
+
+async def _given_row(
+    client: EvalClient, plan: EvalRequests, question: Question, request: Json, text: str
+) -> EvalRow | None:
+    """A logged reply gets the score that it would have had, and a supplied one that of its own route."""
+    scorer = client.scorer
+    try:
+        answer = await supplied_answer(scorer.engine, scorer.model, request, text)
+    except RequestError as error:
+        skip_if_too_long(error, "the test")
+        return None
+    if plan.supplied:
+        messages = [*request["messages"], {"role": "assistant", "content": text}]
+        reply = await client.post(
+            "confidence/score", request | {"messages": messages, "confidence": {"segments": "none"}}
+        )
+        confidence = reply["confidence"] if reply else {"score": None}
+    else:
+        method = scorer.score_stated if plan.method == "stated" else scorer.score
+        confidence = (await method(request, answer)).model_dump()
+    if confidence["score"] is None:
+        return None
+    return EvalRow(question, request, answer, await client.grader.grade(question, answer.reply), confidence)

@@ -1,0 +1,1 @@
+"""What is done with scores: relay, withhold, vote, stop early, aggregate."""

@@ -1,0 +1,64 @@
+"""Drawing the samples of one question, a few at a time."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+
+from credence.answers.embedder import Embedder
+from credence.answers.equivalence import Claim, Clusters
+from credence.answers.reply import Reply
+from credence.errors import EngineError
+from credence.policies.choices import Job, Sample, draw_sample
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Draw:
+    sample: Sample
+    cluster: int | None  # None: it has no score, or was cut by `stop_below`, and takes no part
+    is_greedy: bool
+
+
+class Drawer:
+    def __init__(self, job: Job, embedder: Embedder, greedy_index: int | None = None) -> None:
+        self._job = job
+        self._greedy_index = greedy_index
+        self.clusters = Clusters(job.request["messages"], embedder)
+        self.failed = 0
+
+    async def draws(self, indices: range, at_once: int) -> AsyncGenerator[Draw, None]:
+        """In the order of `indices`, since the samples that finish first are the short ones.
+
+        Closing it cancels the samples in flight. A sample that fails is passed over, unless all do.
+        """
+        waiting = iter(indices)
+        running: deque[asyncio.Task[tuple[Sample, Claim | None]]] = deque()
+        try:
+            for due in indices:
+                while len(running) < at_once and (index := next(waiting, None)) is not None:
+                    running.append(asyncio.create_task(self._draw(index)))
+                try:
+                    sample, claim = await running.popleft()
+                except EngineError as error:
+                    self.failed += 1
+                    if self.failed == len(indices):
+                        raise
+                    logger.warning("A sample failed (%s)", type(error).__name__)
+                else:
+                    yield Draw(
+                        sample, None if claim is None else self.clusters.add(claim), due == self._greedy_index
+                    )
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    async def _draw(self, index: int) -> tuple[Sample, Claim | None]:
+        request = self._job.single(index) | ({"temperature": 0} if index == self._greedy_index else {})
+        sample = await draw_sample(self._job, request)
+        if sample.confidence.score is None or sample.confidence.stopped:
+            return sample, None
+        return sample, await self.clusters.claim(sample.answer.reply if sample.answer else Reply(sample.text))

@@ -1,0 +1,103 @@
+"""One answer from many samples."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from credence.adapter.format import Ballot
+from credence.adapter.scope import temperature_of
+from credence.answers.embedder import Embedder
+from credence.engines.base import Json
+from credence.policies.choices import Job, Sample
+from credence.policies.draws import Drawer
+from credence.policies.rules import Rule
+from credence.policies.vote_state import VoteState
+from credence.scoring.confidence import Confidence
+
+# Every progress event lists the samples so far, so each is cut to this many characters.
+_EXCERPT = 200
+
+
+@dataclass(frozen=True)
+class VotePlan:
+    rule: Rule
+    max_samples: int
+    at_once: int
+    greedy_first: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    chosen: Sample
+    summary: Json  # the `tts` object
+
+
+async def hold_vote(
+    job: Job, plan: VotePlan, embedder: Embedder, number: int, report: Callable[[Outcome], Awaitable[None]]
+) -> Outcome:
+    """`number` tells the votes of one request apart. `report` is told how things stand after each sample."""
+    indices = range(number * plan.max_samples, (number + 1) * plan.max_samples)
+    drawer = Drawer(job, embedder, indices[0] if plan.greedy_first else None)
+    state = VoteState(temperature_of(job.request), drawer.clusters.among_options)
+    voters: list[Sample] = []
+    others: list[Sample] = []
+    stop_reason = None
+
+    def summary(reason: str | None) -> Json:
+        used = len(voters) + len(others)
+        return {
+            "samples_used": used,
+            "samples_failed": drawer.failed,
+            "stop_reason": reason,
+            "clusters": _clusters(state, voters),
+            "samples": [{"answer": s.text[:_EXCERPT], "score": s.confidence.score} for s in voters],
+        }
+
+    async with aclosing(drawer.draws(indices, plan.at_once)) as draws:
+        async for draw in draws:
+            score = draw.sample.confidence.score
+            if draw.cluster is None or score is None:
+                others.append(draw.sample)
+                state.dropped += draw.sample.confidence.stopped
+            else:
+                voters.append(draw.sample)
+                state.greedy_first |= draw.is_greedy
+                state.ballots.append(
+                    Ballot(draw.cluster, score, draw.sample.confidence.reason == "truncated")
+                )
+            if voters:
+                ballot, stop_reason = plan.rule(state)
+            await report(Outcome(draw.sample, summary(None)))
+            if stop_reason:
+                break
+    if voters and plan.max_samples == 1:
+        chosen = voters[0]
+    elif voters:
+        confidence = _confidence_of(voters[ballot].confidence, job, state, ballot)
+        chosen = replace(voters[ballot], confidence=confidence)
+    else:  # a whole answer without a score serves better than one that was cut
+        chosen = min(others, key=lambda sample: sample.confidence.stopped)
+    return Outcome(chosen, summary(stop_reason or "max_samples"))
+
+
+def _confidence_of(own: Confidence, job: Job, state: VoteState, ballot: int) -> Confidence:
+    """The best of several scores is inflated by the choosing, so the vote has a calibrator of its own."""
+    fit = job.scorer.adapter.votes if job.scorer.adapter else None
+    score = round(float(state.chances(fit)[state.ballots[ballot].cluster]), 4) if fit else own.score
+    covered = fit and fit.scope.covers(job.request, len(state.ballots) + state.dropped)
+    reason = own.reason or (None if covered else "out_of_scope")
+    return own.model_copy(update={"score": score, "reason": reason, "calibrated": reason is None})
+
+
+def _clusters(state: VoteState, voters: list[Sample]) -> list[Json]:
+    if not voters:
+        return []
+    counts, weights = state.counts(), state.weights()
+    return [
+        {
+            "answer": voters[state.best_of(int(cluster))].text,
+            "count": int(counts[cluster]),
+            "weight": round(float(weights[cluster]), 4),
+        }
+        for cluster in (-weights).argsort(kind="stable")
+    ]

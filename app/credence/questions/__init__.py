@@ -1,1 +1,0 @@
-"""Where questions come from, how they are asked, and whether an answer is right."""

@@ -1,1 +1,0 @@
-"""Generating with scores: one choice, or many samples and a vote."""

@@ -1,0 +1,72 @@
+"""The application: routes, probes and errors, inside the middleware."""
+
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from credence import metrics, playground
+from credence.engines.base import Json
+from credence.errors import CredenceError, RequestError
+from credence.server.middleware import observed, with_keys
+from credence.server.responses import as_credence_error, error_response
+from credence.server.routes.table import describe, endpoints_of, model_routes
+from credence.server.service import Service
+from credence.settings import ServerSettings
+
+
+def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
+    app = FastAPI(title="Credence", version=version("credence"), redoc_url=None)
+    endpoints, models = endpoints_of(service), model_routes(service)
+    # Routes are tried in order, and these are the busy ones.
+    app.router.routes[:0] = posts = [Route(e.route, e, methods=["POST"]) for e in endpoints]
+
+    @app.get("/", include_in_schema=False)
+    async def playground_page() -> Response:
+        html, headers = playground.page()
+        return HTMLResponse(html, headers=headers)
+
+    @app.get("/health")
+    async def health() -> Json:
+        """The process is alive."""
+        return {"status": "ok"}
+
+    @app.get("/ready")
+    async def ready() -> Json:
+        """A replica answers, and its adapters have passed their canaries."""
+        service.gateway.scorer(None)
+        return {"status": "ready"}
+
+    if settings.metrics_port is None:
+
+        @app.get("/metrics")
+        def prometheus_metrics() -> Response:
+            return Response(generate_latest(metrics.registry()), media_type=CONTENT_TYPE_LATEST)
+
+    app.include_router(models)
+    for kind in (CredenceError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _error_response)
+
+    app.openapi = cache(lambda: describe(endpoints, FastAPI.openapi(app)))  # type: ignore[method-assign]
+    guarded = with_keys(app, settings.api_keys)
+    if settings.cors_origins:
+        exposed = ["x-request-id", "retry-after"]
+        guarded = CORSMiddleware(
+            guarded, settings.cors_origins, ["GET", "POST"], ["*"], expose_headers=exposed
+        )
+    return observed(guarded, {getattr(route, "path", "") for route in (*posts, *models.routes)})
+
+
+async def _error_response(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        error = RequestError(f"{error.detail}: {request.method} {request.url.path}", status=error.status_code)
+    if isinstance(error, ClientDisconnect):
+        error = RequestError("The client hung up.", status=499)
+    return error_response(as_credence_error(error))

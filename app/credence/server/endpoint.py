@@ -1,0 +1,98 @@
+"""What every POST route does around its own work: admit, parse, choose a replica, reply and count."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
+
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from credence import metrics
+from credence.engines.base import Json
+from credence.errors import CredenceError
+from credence.policies.choices import Emit
+from credence.scoring.scorer import Scorer
+from credence.server.admission import read_body
+from credence.server.responses import reply_with_events, reply_with_json
+from credence.server.schemas import Body, parse_request
+from credence.server.service import Call, Service
+
+# It also frees the place of a client that has stopped reading its stream.
+REQUEST_DEADLINE_SECONDS = 3600.0
+
+_Body = TypeVar("_Body", bound=Body)
+
+
+@dataclass(frozen=True)
+class Endpoint(Generic[_Body]):
+    """A bare ASGI application, so that a disconnect can cancel its work."""
+
+    summary: str
+    service: Service
+    route: str
+    shape: type[_Body]
+    complete: Callable[[Call, _Body], Awaitable[Json]]
+    stream: Callable[[Call, _Body, Emit], Awaitable[None]] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = time.perf_counter()
+        with self.service.admission.ticket() as ticket:
+            raw = await read_body(Request(scope, receive), ticket)
+            body = parse_request(raw, self.shape)
+            model = self.service.gateway.scorer(body.model).model
+            body.require_bounded_work(model.context_length)
+            ticket.cover(len(raw), body.sequences)
+            if body.stream:
+                await reply_with_events(
+                    partial(self._streamed, body, model.name, start), scope, receive, send
+                )
+            else:
+                await reply_with_json(partial(self._whole, body, model.name), scope, receive, send)
+
+    async def _whole(self, body: _Body, model: str) -> Json:
+        async def attempt(scorer: Scorer) -> Json:
+            async with self._call(scorer) as call:
+                reply = await self.complete(call, body)
+            for choice in reply.get("choices", [reply]):
+                self.service.observer.count_choice(self.route, scorer, choice, body.samples_a_choice)
+            return reply
+
+        return await self.service.gateway.run(model, body.sequences, attempt, lambda: True)
+
+    async def _streamed(self, body: _Body, model: str, start: float, emit: Emit) -> None:
+        has_begun = has_text = False
+
+        def send(scorer: Scorer, chunk: Json) -> Awaitable[None]:
+            nonlocal has_begun, has_text
+            has_begun = True
+            for choice in chunk["choices"]:
+                if choice.get("finish_reason"):
+                    self.service.observer.count_choice(self.route, scorer, choice, body.samples_a_choice)
+                if not has_text and any(map(choice["delta"].get, ("content", "reasoning", "tool_calls"))):
+                    has_text = True
+                    metrics.FIRST_TOKEN_SECONDS.labels(self.route).observe(time.perf_counter() - start)
+            return emit(chunk)
+
+        async def attempt(scorer: Scorer) -> None:
+            assert self.stream  # the other routes' bodies refuse `stream`
+            async with self._call(scorer) as call:
+                await self.stream(call, body, partial(send, scorer))
+
+        await self.service.gateway.run(model, body.sequences, attempt, lambda: not has_begun)
+
+    @asynccontextmanager
+    async def _call(self, scorer: Scorer) -> AsyncIterator[Call]:
+        call = Call(self.service, scorer)
+        try:
+            async with asyncio.timeout(REQUEST_DEADLINE_SECONDS):
+                yield call
+        except TimeoutError:
+            raise CredenceError(
+                f"The request took over {REQUEST_DEADLINE_SECONDS:g} s.", status=504
+            ) from None
+        finally:
+            self.service.observer.count_tokens(scorer.model.name, call.usage)

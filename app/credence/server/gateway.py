@@ -1,0 +1,165 @@
+"""The replicas, and which of them gets a request."""
+
+import asyncio
+import logging
+import random
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, get_args
+
+from credence import metrics
+from credence.adapter.format import Adapter
+from credence.adapter.scope import DEFAULT_TEMPERATURE
+from credence.engines.base import Engine
+from credence.engines.fleet import Fleet
+from credence.engines.selection import no_vllm
+from credence.errors import CredenceError, EngineError, EngineTimeout, Unreachable, unknown_model
+from credence.policies.abstention import Procedure, threshold_of
+from credence.scoring.matching import verified_scorers
+from credence.scoring.options import ConfidenceOptions
+from credence.scoring.scorer import Scorer
+from credence.server import replica as replicas
+from credence.server.replica import Replica, State
+from credence.settings import ServerSettings
+
+logger = logging.getLogger(__name__)
+
+_Result = TypeVar("_Result")
+
+
+class Gateway:
+    def __init__(self, fleet: Fleet, settings: ServerSettings, adapters: list[Adapter]) -> None:
+        self._fleet = fleet
+        self._only_model = settings.engine.model
+        self._adapters = adapters
+        self.defaults = ConfidenceOptions(abstain_below=settings.abstain_below, max_error=settings.max_error)
+        self._replicas: dict[str, Replica] = {}
+        # The adapter that each name has been served with, which every replica of it must pass with.
+        self._adapter_ids: dict[str, str] = {}
+
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        """One for each model that is served now."""
+        return {name: scorer for replica in self._ready() for name, scorer in replica.scorers.items()}
+
+    @property
+    def states(self) -> Counter[State]:
+        return Counter(replica.state for replica in self._replicas.values())
+
+    def scorer(self, model: str | None) -> Scorer:
+        """To look at, and not to work with. A request that names no model gets the first."""
+        scorers = self.scorers
+        if model is None and scorers:
+            return next(iter(scorers.values()))
+        if model in scorers:
+            return scorers[model]
+        known = {name for replica in self._replicas.values() for name in replica.scorers}
+        if model is None or not scorers or model in known:
+            raise Unreachable(
+                "The engine is down, or has not passed its checks. The server's log has the cause.",
+                code="engine_unavailable",
+            )
+        raise unknown_model(model, scorers)
+
+    async def run(
+        self,
+        model: str,
+        sequences: int,
+        work: Callable[[Scorer], Awaitable[_Result]],
+        can_repeat: Callable[[], bool],
+    ) -> _Result:
+        """All of `work` runs on the least loaded replica, which then holds its prefix for every read.
+
+        Where the replica fails, the work moves to another for as long as `can_repeat`.
+        """
+        self.scorer(model)
+        tried: list[Replica] = []
+        failures = 0
+        while True:
+            replica = min(self._candidates(model, tried), key=lambda replica: (replica.load, random.random()))
+            tried.append(replica)
+            try:
+                async with replica.working(sequences):
+                    return await work(replica.scorers[model])
+            except EngineError as error:
+                # A request that brings down its engine must not be handed to every other.
+                failures += not isinstance(error, Unreachable)
+                if (
+                    failures > 1
+                    or isinstance(error, EngineTimeout)
+                    or not (can_repeat() and self._candidates(model, tried))
+                ):
+                    raise
+                logger.warning(
+                    "%s failed (%s), so another replica is tried", replica.name, type(error).__name__
+                )
+
+    def interrupt(self, error: CredenceError) -> None:
+        for replica in self._replicas.values():
+            replica.interrupt(error)
+
+    async def start(self) -> None:
+        """Raises, with the cause, where no replica is fit for traffic."""
+
+        async def first_look(replica: Replica) -> None:
+            await replica.poll()
+            await replica.check()
+
+        await self._discover()
+        await asyncio.gather(*map(first_look, self._replicas.values()))
+        self._count()
+        if not self._ready():
+            problems = {replica.problem: replica.state for replica in self._replicas.values()}
+            refusal = next((problem for problem, state in problems.items() if state == "refused"), None)
+            raise (
+                CredenceError(refusal)
+                if refusal
+                else no_vllm(next(iter(problems), None) or "Its host has no address.")
+            )
+
+    async def watch(self) -> None:
+        watchers: dict[Replica, asyncio.Task[None]] = {}
+        try:
+            while True:
+                for replica in watchers.keys() - self._replicas.values():
+                    if not replica.load:  # until then it is watched, in case it freezes
+                        watchers.pop(replica).cancel()
+                for replica in self._replicas.values() - watchers.keys():
+                    watchers[replica] = asyncio.create_task(replica.watch())
+                self._count()
+                await asyncio.sleep(replicas.POLL_SECONDS)
+                await self._discover()
+        finally:
+            for watcher in watchers.values():
+                watcher.cancel()
+
+    async def _discover(self) -> None:
+        engines = await self._fleet()
+        self._replicas = {
+            name: self._replicas.get(name) or Replica(name, engine, self._verify)
+            for name, engine in engines.items()
+        }
+
+    async def _verify(self, engine: Engine, again: bool) -> dict[str, Scorer]:
+        scorers = await verified_scorers(engine, self._only_model, self._adapters, again)
+        for name, scorer in scorers.items():
+            own = scorer.adapter.id if scorer.adapter else None
+            if self._adapter_ids.get(name, own) != own:
+                raise CredenceError(
+                    f"It serves other weights as {name} than those of the adapter {self._adapter_ids[name]}."
+                )
+            await threshold_of(
+                scorer, self.defaults, Procedure(DEFAULT_TEMPERATURE)
+            )  # or every request would fail
+        self._adapter_ids |= {name: scorer.adapter.id for name, scorer in scorers.items() if scorer.adapter}
+        return scorers
+
+    def _ready(self) -> list[Replica]:
+        return [replica for replica in self._replicas.values() if replica.state == "ready"]
+
+    def _candidates(self, model: str, tried: list[Replica]) -> list[Replica]:
+        return [replica for replica in self._ready() if model in replica.scorers and replica not in tried]
+
+    def _count(self) -> None:
+        for state in get_args(State):
+            metrics.REPLICAS.labels(state).set(self.states[state])

@@ -1,0 +1,134 @@
+"""Bringing a server up: the port, the engines, the checks, and only then traffic. And down again."""
+
+import asyncio
+import logging
+import resource
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+import uvicorn
+from yarl import URL
+
+from credence.adapter.format import load_adapter, lora_folders
+from credence.answers.embedder import Embedder
+from credence.engines.selection import open_fleet
+from credence.errors import CredenceError
+from credence.server.admission import Admission
+from credence.server.app import create_app
+from credence.server.gateway import Gateway
+from credence.server.service import Service
+from credence.settings import ServerSettings
+
+logger = logging.getLogger(__name__)
+
+# Longer than the 60 s of common load balancers, which would otherwise reuse a connection as we close it.
+_KEEP_ALIVE_SECONDS = 75
+_LAST_WORDS_SECONDS = 2  # for the errors of interrupted requests to go out
+_OPEN_FILES = 65536
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    url: str  # the OpenAI base URL
+    gateway: Gateway
+
+
+@asynccontextmanager
+async def running_server(settings: ServerSettings) -> AsyncIterator[RunningServer]:
+    # The port is taken first, so that a clash shows before the model has loaded.
+    with listen(settings) as listener:
+        async with open_gateway(settings) as gateway, serving(gateway, listener, settings) as server:
+            yield server
+
+
+@asynccontextmanager
+async def open_gateway(settings: ServerSettings) -> AsyncIterator[Gateway]:
+    adapters = [load_adapter(folder) for folder in settings.adapters]
+    async with open_fleet(settings.worker_engine(lora_folders(adapters))) as fleet:
+        gateway = Gateway(fleet, settings, adapters)
+        try:
+            await gateway.start()
+        except CredenceError:
+            if not settings.wait_for_engine:
+                raise
+        yield gateway
+
+
+@asynccontextmanager
+async def serving(
+    gateway: Gateway, listener: socket.socket, settings: ServerSettings
+) -> AsyncIterator[RunningServer]:
+    service = Service(gateway, Embedder(settings.embedding_model), Admission(settings.max_in_flight))
+    config = uvicorn.Config(
+        create_app(service, settings),
+        interface="asgi3",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=settings.drain_seconds + _LAST_WORDS_SECONDS,
+    )
+    server = _Server(config)
+    running = asyncio.create_task(server.serve([listener]))
+    watching = asyncio.create_task(gateway.watch())
+    try:
+        yield RunningServer(url_of(listener), gateway)
+    finally:
+        server.should_exit = True
+        try:
+            await asyncio.wait([running], timeout=settings.drain_seconds)
+            gateway.interrupt(CredenceError("The server is shutting down.", status=503))
+            await running
+        finally:
+            watching.cancel()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are left to our caller, who also has an engine to stop."""
+        yield
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return str(URL.build(scheme="http", host=host, port=port, path="/v1"))
+
+
+def listen(settings: ServerSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    # asyncio turns Nagle's delay off only on sockets that name their protocol.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+        if not (
+            settings.api_keys or settings.allow_no_key or ip_address(listener.getsockname()[0]).is_loopback
+        ):
+            listener.close()
+            raise CredenceError(
+                f"On {settings.host}, anyone who can reach this machine could use the server. Set --api-key, "
+                "or --allow-no-key if something else guards it."
+            )
+        listener.listen(2048)  # early clients wait here while the model loads
+    except OSError as error:
+        listener.close()
+        raise CredenceError(
+            f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. Change --host or --port."
+        ) from None
+    _allow_many_sockets()
+    return listener
+
+
+def _allow_many_sockets() -> None:
+    """A stream holds two, and a read a third. The usual limit of 1,024 would be met long before ours."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS has a further limit of its own
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

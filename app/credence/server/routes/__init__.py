@@ -1,0 +1,1 @@
+"""What each route does with a parsed request."""

@@ -1,0 +1,119 @@
+"""Graded rollouts as the rows that each read-out is fitted on.
+
+A prefix has a row for each answer that was drawn from it. Under cross-entropy, that is the same as one
+row whose label is the share of right continuations.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from credence.adapter.feature_names import Purpose
+from credence.adapter.readout import Readout, readout_inputs
+from credence.answers.grading import is_field_right
+from credence.scoring.features import answer_features, field_features, prefix_features, question_features
+from credence.scoring.generation import Position
+from credence.scoring.json_fields import JsonField
+from credence.training.output_embedding import OutputEmbedding
+from credence.training.rollouts import Rollout
+
+_OWN_ANSWERS = "the model's own answers"
+
+
+@dataclass(frozen=True)
+class Examples:
+    states: np.ndarray
+    statistics: np.ndarray
+    targets: np.ndarray  # 1 for right and 0 for wrong; without labels, the share of samples that agree
+    groups: np.ndarray
+    sources: np.ndarray
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.asarray(self.targets >= 0.5)
+
+    def select(self, chosen: np.ndarray) -> Self:
+        return type(self)(**{name: column[chosen] for name, column in vars(self).items()})
+
+    def inputs(self, embedding: OutputEmbedding, rows: list[int]) -> np.ndarray:
+        """What the server would compute from a read of each state."""
+        return readout_inputs(embedding.logits(self.states, rows), self.statistics)
+
+    def logits(self, embedding: OutputEmbedding, readout: Readout) -> np.ndarray:
+        return readout.logits(self.inputs(embedding, readout.rows))
+
+
+@dataclass
+class Table:
+    """The places that one read-out learns from, a row each."""
+
+    purpose: Purpose
+    places: list[tuple[Rollout, Position]]
+    targets: Mapping[Rollout, float]
+
+    @classmethod
+    def of(cls, purpose: Purpose, rollouts: Sequence[Rollout], targets: Mapping[Rollout, float]) -> Self:
+        return cls(purpose, [(r, place) for r in rollouts for place in _places(purpose, r)], targets)
+
+    @cached_property
+    def examples(self) -> Examples:
+        rollouts = [rollout for rollout, _ in self.places]
+        return Examples(
+            np.array([rollout.states[position.tokens] for rollout, position in self.places]),
+            np.array([self._statistics(*place) for place in self.places], dtype=np.float32),
+            np.array([self._target(*place) for place in self.places], dtype=float),
+            np.array([rollout.ask.question.group for rollout in rollouts]),
+            np.array([self._source(rollout) for rollout in rollouts]),
+        )
+
+    def rows(self, part: str) -> np.ndarray:
+        """Indices. Only the read-out sees continuations: they would give a few questions too much weight."""
+        use = "supplied" if self.purpose == "supplied" else "answers"
+        return np.flatnonzero(
+            [
+                r.ask.part == part and (part == "readout" or (r.role == "usual" and r.ask.source.use == use))
+                for r, _ in self.places
+            ]
+        )
+
+    def _source(self, rollout: Rollout) -> str:
+        source = rollout.ask.source
+        return _OWN_ANSWERS if self.purpose == "supplied" and not source.supplied else source.name
+
+    def _target(self, rollout: Rollout, position: Position) -> float:
+        if isinstance(position, JsonField) and rollout.ask.question.task == "json":
+            return is_field_right(
+                rollout.ask.question, position.pointer, position.value, rollout.answer.reply
+            )
+        return self.targets.get(rollout, 0.0)  # a request that is out of scope has none
+
+    def _statistics(self, rollout: Rollout, position: Position) -> np.ndarray:
+        messages = rollout.ask.messages
+        if isinstance(position, JsonField):
+            return field_features(messages, rollout.answer, position, rollout.leaves)
+        if self.purpose == "prefix":
+            return prefix_features(messages, rollout.answer.up_to(position), rollout.temperature)
+        if self.purpose == "question":
+            return question_features(messages, rollout.temperature)
+        return answer_features(messages, rollout.answer)
+
+
+def _places(purpose: Purpose, rollout: Rollout) -> Sequence[Position]:
+    match purpose:
+        case "answer" | "supplied":
+            return [Position(len(rollout.answer.token_ids), len(rollout.answer.text))]
+        case "prefix":
+            return list(rollout.prefixes)
+        case "question":
+            return [Position(0, 0)] if 0 in rollout.states and rollout.origin == 0 else []
+        case "field":
+            # A whole answer's grade is a field's too where there is just one.
+            question = rollout.ask.question
+            return (
+                rollout.leaves
+                if (question.task == "json" and question.answers) or len(rollout.leaves) == 1
+                else []
+            )

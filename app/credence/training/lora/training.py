@@ -1,0 +1,155 @@
+"""Training one LoRA for the chosen tasks, and calibrating what it says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from credence.adapter.canaries import canary_ids, record_canaries
+from credence.adapter.lora import Lora, Vocabulary, find_vocabulary, pair_logit, stated_logit
+from credence.adapter.readout import Calibrator
+from credence.answers.embedder import Embedder
+from credence.evaluation.intervals import rounded
+from credence.evaluation.metrics import auroc
+from credence.settings import AGREEMENT_TASKS, LoraTask
+from credence.training.assembly import Fitted
+from credence.training.consistency import agreements
+from credence.training.dataset import Dataset
+from credence.training.examples import Table
+from credence.training.lora.examples import (
+    TrainingExample,
+    pair_prompts,
+    pairwise_examples,
+    stated_examples,
+    unequal_pairs,
+)
+from credence.training.lora.grace import Grace, teacher_targets
+from credence.training.lora.packing import Pack, packs
+from credence.training.lora.tuner import Tuner
+from credence.training.readout import fit_calibrator, has_both_kinds
+from credence.training.rollouts import Rollout
+
+# A prompt's further answers teach the LoRA little, and each costs a forward and a backward pass.
+_MOST_ANSWERS_A_QUESTION = 3
+
+
+@dataclass(frozen=True)
+class Trainer:
+    tuner: Tuner
+    dataset: Dataset
+    embedder: Embedder
+    tasks: Sequence[LoraTask]
+    epochs: int
+    out: Path
+
+    async def __call__(self, whole: Fitted) -> Lora:
+        engine, model = self.dataset.engine, self.dataset.model
+        words = await find_vocabulary(engine, model)
+        if grace := await self.train(whole, words):
+            self._read_again(whole, grace)
+        rows = whole.readout.rows
+        canaries = await record_canaries(engine, model, rows)
+        texts = [await canary_ids(engine, model, canary.messages, canary.answer) for canary in canaries]
+        for canary, read in zip(canaries, self._reads(texts, rows), strict=True):
+            canary.read = np.round(read.astype(float), 3).tolist()
+        lora = Lora(
+            name=self.tuner.save(self.out, model), tasks=list(self.tasks), canaries=canaries, **dict(words)
+        )
+        if self.dataset.grader:
+            await self._calibrate(lora, words)
+        return lora
+
+    async def train(self, whole: Fitted, words: Vocabulary) -> Grace | None:
+        rollouts = [rollout for rollout, _ in whole.table.places]
+        wanted = whole.table.rows("readout").tolist() if "cnf" in self.tasks else []
+        rows = _first_of_each(rollouts, wanted, _MOST_ANSWERS_A_QUESTION)
+        answers = [rollouts[row].answer for row in rows]
+        examples = whole.table.examples.select(np.array(rows, int))
+        lessons = await self._lessons(words)
+        sequences = [answer.all_ids for answer in answers] + [lesson.token_ids for lesson in lessons]
+        batches = list(packs(sequences, [*examples.groups, *(lesson.group for lesson in lessons)]))
+        grace = None
+        if answers:
+            starts = [len(answer.prompt_ids) for answer in answers]
+            targets = teacher_targets(examples, self.tuner.middle_states(batches, starts))
+            grace = Grace(self.tuner, whole.readout, self.dataset.embedding, examples, targets, starts)
+
+        def loss(pack: Pack, states: torch.Tensor) -> torch.Tensor:
+            total = grace.loss(pack, states) if grace else 0.0
+            if taught := [index for index in pack.paths if index >= len(answers)]:
+                logits = self.tuner.logits(states[[pack.paths[index][-1] for index in taught]])
+                wanted = [lessons[index - len(answers)].next_token for index in taught]
+                total = total + cross_entropy(logits, torch.tensor(wanted, device=logits.device))
+            return torch.as_tensor(total)
+
+        self.tuner.train(batches, loss, self.epochs, [grace.change] if grace else [])
+        return grace
+
+    def stated_logits(self, texts: list[list[int]], words: Vocabulary) -> np.ndarray:
+        return stated_logit(self._reads([text + words.cue_ids for text in texts], words.digit_rows))
+
+    async def pair_logits(self, pairs: list[tuple[Rollout, Rollout]], words: Vocabulary) -> np.ndarray:
+        both_ways = [order for a, b in pairs for order in ((a, b), (b, a))]
+        prompts = await pair_prompts(self.dataset.engine, self.dataset.model, both_ways)
+        return pair_logit(self._reads(prompts, words.side_rows).reshape(-1, 2, 2))
+
+    async def _lessons(self, words: Vocabulary) -> list[TrainingExample]:
+        if not AGREEMENT_TASKS & set(self.tasks):
+            return []
+        dataset, usual = self.dataset, self._usual("readout")
+        agreement, greedy = await agreements(usual, self.embedder), [r for r in usual if r.temperature == 0]
+        lessons = stated_examples(greedy, agreement, dataset.targets, words) if "stated" in self.tasks else []
+        if "pairwise" in self.tasks:
+            lessons += await pairwise_examples(dataset.engine, dataset.model, greedy, agreement, words)
+        return lessons
+
+    async def _calibrate(self, lora: Lora, words: Vocabulary) -> None:
+        usual, targets = self._usual("calibration"), self.dataset.targets
+        usual = [usual[index] for index in _first_of_each(usual, range(len(usual)), 2)]
+        if "stated" in self.tasks:
+            logits = self.stated_logits([rollout.answer.all_ids for rollout in usual], words)
+            lora.stated = fit_calibrator(
+                logits, np.array([targets[r] > 0 for r in usual]), np.full(len(usual), True)
+            )
+        if "pairwise" in self.tasks:
+            pairs = unequal_pairs([rollout for rollout in usual if rollout.temperature == 0], targets)
+            first_won = np.array([targets[a] > 0 for a, _ in pairs])
+            slope = 0.0  # an even chance, where too few pairs can say more
+            if has_both_kinds(first_won):
+                slope = fit_calibrator(
+                    await self.pair_logits(pairs, words), first_won, np.full(len(pairs), True)
+                ).slope
+            lora.pairwise = Calibrator(slope=slope)
+
+    def _read_again(self, whole: Fitted, grace: Grace) -> None:
+        """From here on, the answers' states are those under the LoRA."""
+        held_out = whole.table.rows("held_out")
+        if self.dataset.grader:
+            whole.findings["auroc_without_lora"] = rounded(
+                auroc(whole.table.examples.labels[held_out], whole.logits[held_out])
+            )
+        # Each costs a forward pass, and those that it was trained on would only flatter it.
+        unseen = [place for place in whole.table.places if place[0].ask.part != "readout"]
+        whole.table = Table("answer", unseen, whole.table.targets)
+        for table in (whole.table, whole.outside):
+            texts = [rollout.answer.all_ids for rollout, _ in table.places]
+            table.examples = replace(table.examples, states=self.tuner.states(texts, table.examples.groups))
+        whole.readout = grace.readout()
+        whole.logits = whole.table.examples.logits(self.dataset.embedding, whole.readout)
+
+    def _usual(self, part: str) -> list[Rollout]:
+        return [r for r in self.dataset.of_use("answers") if r.role == "usual" and r.ask.part == part]
+
+    def _reads(self, texts: list[list[int]], rows: list[int]) -> np.ndarray:
+        return self.dataset.embedding.logits(self.tuner.states(texts, [""] * len(texts)), rows)
+
+
+def _first_of_each(rollouts: list[Rollout], among: Sequence[int], count: int) -> list[int]:
+    """The indices of each question's first answers."""
+    by_question: dict[str, list[int]] = {}
+    for index in among:
+        by_question.setdefault(rollouts[index].ask.question.identity, []).append(index)
+    return [index for some in by_question.values() for index in some[:count]]

@@ -1,0 +1,102 @@
+"""From a recipe to the requests that a fit sends."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from credence.adapter.scope import DEFAULT_TEMPERATURE
+from credence.answers.question import Question
+from credence.data.prompts import Styles, styled_chat
+from credence.data.selection import questions_of
+from credence.data.source import Source
+from credence.data.template import RequestTemplate
+from credence.engines.base import Json
+from credence.hashing import digest
+from credence.shipped import RECIPES
+from credence.training.recipe import Recipe, Votes, load_toml
+from credence.training.splits import Part, split_groups
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedRequest:
+    """One question in one style."""
+
+    source: Source
+    question: Question
+    messages: list[Json]
+    settings: Json
+    part: Part
+    vote_temperature: float | None = None
+    vote: Json | None = None  # the request for the samples that a vote needs beyond the usual ones
+
+    def request(self, **sampling: object) -> Json:
+        """Without `model`."""
+        return self.settings | {"messages": self.messages, "max_tokens": self.source.max_tokens} | sampling
+
+    @property
+    def temperature(self) -> float:
+        if self.question.reply is not None and self.source.log_temperature is not None:
+            return self.source.log_temperature
+        return self.source.temperatures[self.question.seed % len(self.source.temperatures)]
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.question.reply is None and self.source.samples > 0
+
+    @property
+    def requests(self) -> list[Json]:
+        if self.question.reply is not None:
+            return [self.request(temperature=self.temperature)]
+        requests = [self.request(temperature=0.0)]
+        if self.is_sampled:
+            requests.append(
+                self.request(temperature=self.temperature, n=self.source.samples, seed=self.question.seed)
+            )
+        return [*requests, self.vote] if self.vote else requests
+
+
+def plan_requests(
+    recipe: Recipe, data_dir: Path, template: RequestTemplate | None = None
+) -> list[PlannedRequest]:
+    """The usual requests of one source do not depend on another, so adding a source regenerates little."""
+    styles = load_toml(RECIPES / "prompts.toml", Styles)
+    asked = [(source, q) for source in recipe.all_sources for q in questions_of(source, data_dir)]
+    parts = {
+        use: split_groups(question.group for source, question in asked if source.use == use)
+        for use in ("answers", "supplied", "scope")
+    }
+    asks = []
+    for source, question in asked:
+        system = source.system or (styles.long_system if source.long_system else styles.system)
+        own = styles.model_copy(update={"system": system})
+        if source.chatty:
+            own.wrappers = dict.fromkeys(styles.wrappers, styles.chatty)
+        if template or (question.reply is not None and not source.supplied):  # a log is read as it was
+            messages = (template or RequestTemplate()).chat(question)
+        else:
+            messages = styled_chat(question, own, source.explained)
+        settings = (template.settings if template else {}) | question.settings
+        part = parts[source.use][question.group] if source.use in parts else "calibration"
+        asks.append(PlannedRequest(source, question, messages, settings, part))
+    voted = {ask: _with_vote(ask, recipe.votes) for ask in _vote_questions(asks, recipe.votes.questions)}
+    return [voted.get(ask, ask) for ask in asks]
+
+
+def _vote_questions(asks: list[PlannedRequest], count: int) -> list[PlannedRequest]:
+    """Half of them fit the rules of a vote, and half bound its error."""
+    sampled = [ask for ask in asks if ask.is_sampled and ask.source.use == "answers" and ask.source.votes]
+    shuffled = sorted(sampled, key=lambda ask: digest(f"vote {ask.question.identity}"))
+    return [
+        ask
+        for part in ("calibration", "held_out")
+        for ask in [a for a in shuffled if a.part == part][: count // 2]
+    ]
+
+
+def _with_vote(ask: PlannedRequest, votes: Votes) -> PlannedRequest:
+    # A bound needs many cases of one kind, so the held-out votes are all at the API's default.
+    temperatures = votes.temperatures if ask.part == "calibration" else [DEFAULT_TEMPERATURE]
+    temperature = temperatures[ask.question.seed % len(temperatures)]
+    missing = votes.samples - (ask.source.samples if temperature == ask.temperature else 0)
+    # vLLM adds a choice's index to the seed, so this one lies beyond the usual samples' seeds.
+    request = ask.request(temperature=temperature, n=missing, seed=ask.question.seed + 100)
+    return replace(ask, vote_temperature=temperature, vote=request if missing > 0 else None)

@@ -1,0 +1,98 @@
+"""A recipe says which questions a fit asks, how, and how often."""
+
+import tomllib
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from credence.adapter.scope import DEFAULT_TEMPERATURE
+from credence.data.source import OUT_OF_SCOPE, Source, Temperatures
+from credence.errors import CredenceError
+from credence.shipped import RECIPES
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class OutOfScope(BaseModel, extra="forbid"):
+    """Poems, code and the like, which the scope test learns from."""
+
+    requests: int = Field(400, ge=0, le=2000)
+    max_tokens: int = Field(128, gt=0)
+
+
+class Continuations(BaseModel, extra="forbid"):
+    """FineCE's tree. Its authors use 30 samples and 3 clusters; more questions are worth more than that."""
+
+    token_budget: int = Field(40_000, ge=0)
+    samples: int = Field(4, ge=2, le=64)
+    clusters: int = Field(2, ge=1)
+    depth: int = Field(2, ge=1)
+
+
+class Votes(BaseModel, extra="forbid"):
+    """Questions that the read-out never saw get more samples, to fit voting on and to bound its error."""
+
+    questions: int = Field(480, ge=0)
+    samples: int = Field(8, ge=2, le=64)
+    temperatures: Temperatures = [DEFAULT_TEMPERATURE, DEFAULT_TEMPERATURE, 0.6]
+
+
+class Recipe(BaseModel, extra="forbid"):
+    model: str | None = None
+    name: str | None = None
+    extends: str | None = None  # a recipe beside this one, or a shipped one, whose sources come first
+    continuations: Continuations = Continuations()
+    votes: Votes = Votes()
+    out_of_scope: OutOfScope = OutOfScope()
+    sources: list[Source] = []
+
+    def ask_as(self, max_tokens: int | None, temperature: float | None, samples: int | None) -> None:
+        """What is given replaces each source's own setting."""
+        self.out_of_scope.max_tokens = max_tokens or self.out_of_scope.max_tokens
+        for source in self.sources:
+            source.max_tokens = max_tokens or source.max_tokens
+            source.samples = source.samples if samples is None else samples
+            source.log_temperature = source.log_temperature if temperature is None else temperature
+            if temperature:
+                source.temperatures = self.votes.temperatures = [temperature]
+
+    def drop_labels(self) -> None:
+        """A supplied answer has no samples to agree with."""
+        self.sources = [
+            s.model_copy(update={"labelled": False, "replies": False}) for s in self.sources if not s.supplied
+        ]
+
+    @property
+    def all_sources(self) -> list[Source]:
+        if not self.out_of_scope.requests:
+            return self.sources
+        sizes = {"questions": self.out_of_scope.requests, "max_tokens": self.out_of_scope.max_tokens}
+        credit = "Credence's own, model-written"
+        return [
+            *self.sources,
+            Source.model_validate(
+                sizes | {"data": OUT_OF_SCOPE, "samples": 1, "json_share": 0.1, "credit": credit}
+            ),
+        ]
+
+
+def load_recipe(path: Path) -> Recipe:
+    recipe = load_toml(path, Recipe)
+    if recipe.extends:
+        beside = path.parent / recipe.extends
+        base = load_toml(beside if beside.exists() else RECIPES / recipe.extends, Recipe)
+        if base.extends:
+            raise CredenceError(f"{path} extends {recipe.extends}, which must not extend another.")
+        own = {name: getattr(recipe, name) for name in recipe.model_fields_set}
+        return base.model_copy(update=own | {"sources": base.sources + recipe.sources})
+    return recipe
+
+
+def load_toml(path: Path, shape: type[_Model]) -> _Model:
+    try:
+        return shape.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        raise CredenceError.from_validation(error, str(path)) from None
+    except (OSError, ValueError) as error:
+        raise CredenceError(f"Cannot read the recipe {path}: {error}") from None

@@ -1,0 +1,166 @@
+"""`credence fit`: questions in, an adapter folder out."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from credence.adapter.format import FILE_NAME, Adapter, load_adapter, save_adapter
+from credence.adapter.scope import wants_json
+from credence.answers.embedder import Embedder
+from credence.answers.judge import open_grader
+from credence.data.run_store import RunStore
+from credence.data.template import RequestTemplate
+from credence.engines.base import ServedModel
+from credence.engines.selection import open_engine
+from credence.errors import CredenceError
+from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
+from credence.settings import AGREEMENT_TASKS, EngineSettings, JudgeSettings, LoraTask, StateMethod
+from credence.shipped import ADAPTERS, DEFAULT_MODEL
+from credence.training.adaptation import adapt
+from credence.training.assembly import FEWEST_FITTED_QUESTIONS, assemble_adapter, require_enough_questions
+from credence.training.card import model_card
+from credence.training.collection import DatasetBuilder, open_states
+from credence.training.consistency import FEWEST_SAMPLES
+from credence.training.output_embedding import load_output_embedding
+from credence.training.plan import PlannedRequest, plan_requests
+from credence.training.recipe import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    recipe: Recipe
+    data_dir: Path
+    template: RequestTemplate | None
+    judge: JudgeSettings | None
+    start_from: Path | None
+    lora_tasks: Sequence[LoraTask]
+    lora_epochs: int
+    states: StateMethod | None
+    weights: str | None
+    embedding_model: str
+    concurrency: int
+    run_file: Path | None
+    out: Path
+    if_missing: bool
+
+
+async def fit(settings: EngineSettings, plan: FitPlan) -> None:
+    recipe, base = plan.recipe, _base_adapter(plan.start_from)
+    settings = replace(
+        settings,
+        model=settings.model or recipe.model or (base.base_model if base and not settings.urls else None),
+    )
+    if plan.if_missing and _has_adapter(plan.out, settings):
+        logger.info("%s holds an adapter, so none is fitted", plan.out)
+        return
+    asks = plan_requests(recipe, plan.data_dir, plan.template)
+    _check_plan(plan, asks, base)
+    _prepare_folder(plan.out)
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(open_engine(settings))
+        model = (await served_models(engine, settings.model))[0]
+        await (verified_scorers(engine, model.name, [base]) if base else engine.check(model))
+        if model.parent and (plan.lora_tasks or plan.states == "local"):
+            raise CredenceError(
+                f"{model.name} is a LoRA itself, so it takes neither --lora nor --states local."
+            )
+        weights, slug = plan.weights or model.parent or model.root, _slug(model)
+        embedding = load_output_embedding(weights)
+        tuner = None
+        if plan.lora_tasks:
+            from credence.training.lora.tuner import Tuner  # PEFT takes seconds to import
+
+            tuner = Tuner(weights)  # now, so that a model that cannot be trained is refused before it answers
+        needed = [row for readout in base.readouts.values() for row in readout.rows] if base else []
+        states = stack.enter_context(open_states(plan.states, engine, model.name, weights, embedding, needed))
+        run_file = plan.run_file or Path("runs") / f"{slug}.sqlite"
+        store = stack.enter_context(closing(RunStore(run_file)))
+        grader = await stack.enter_async_context(open_grader(plan.judge, store))
+        logger.info("Answers are kept in %s, so this command can resume", run_file)
+        embedder = Embedder(plan.embedding_model)
+        builder = DatasetBuilder(engine, model, embedding, states, grader, store, embedder, plan.concurrency)
+        dataset = await builder.dataset(asks, recipe.continuations)
+        name = recipe.name if recipe.name and recipe.model in (model.name, model.root) else slug
+        trainer = None
+        if tuner:
+            from credence.training.lora.training import Trainer
+
+            trainer = Trainer(tuner, dataset, embedder, plan.lora_tasks, plan.lora_epochs, plan.out)
+        adapter = await (
+            adapt(name, base, dataset) if base else assemble_adapter(name, dataset, embedder, trainer)
+        )
+    print(_write(adapter, plan.out))
+    logger.info("Serve it with: credence serve --model %s --adapter %s", model.name, plan.out)
+
+
+def _check_plan(plan: FitPlan, asks: list[PlannedRequest], base: Adapter | None) -> None:
+    unlabelled = not plan.judge and not all(ask.source.labelled for ask in asks)
+    answered = [ask for ask in asks if ask.source.use == "answers"]
+    if base and (unlabelled or plan.lora_tasks or base.lora):
+        raise CredenceError("--from needs labels, and goes with no LoRA.")
+    if base and not answered and not (base.labelled and "supplied" in base.readouts):
+        raise CredenceError(f"{base.id} was not fitted on supplied answers, so it cannot be adapted to some.")
+    if base:
+        require_enough_questions(asks, FEWEST_FITTED_QUESTIONS, "answers" if answered else "supplied")
+    else:
+        require_enough_questions(asks)
+    if any(ask.question.reply is not None and wants_json(ask.settings) for ask in answered):
+        raise CredenceError(
+            "Logged replies cannot be fitted under a schema or tools, since their logprobs would differ from "
+            "served ones. Give the questions with their right answers."
+        )
+    needs_agreement = unlabelled or AGREEMENT_TASKS & set(plan.lora_tasks)
+    if needs_agreement and not all(
+        ask.is_sampled and ask.source.samples >= FEWEST_SAMPLES for ask in answered
+    ):
+        raise CredenceError(
+            f"--no-labels and the tasks `stated` and `pairwise` learn from agreement, which needs "
+            f"{FEWEST_SAMPLES} samples or more of each question, and no logged replies."
+        )
+
+
+def _base_adapter(given: Path | None) -> Adapter | None:
+    if given is None:
+        return None
+    return load_adapter(ADAPTERS / given if not given.exists() and (ADAPTERS / given).exists() else given)
+
+
+def _slug(model: ServedModel) -> str:
+    return re.sub(r"[^\w.]+", "-", Path(model.name).name).lower()
+
+
+def _has_adapter(out: Path, settings: EngineSettings) -> bool:
+    if (out / FILE_NAME).exists():
+        return True
+    model = settings.model or (None if settings.urls else DEFAULT_MODEL)
+    shipped = next((adapter for adapter in shipped_adapters() if adapter.base_model == model), None)
+    if shipped:
+        _prepare_folder(out)
+        _write(shipped, out)
+    return shipped is not None
+
+
+def _write(adapter: Adapter, out: Path) -> str:
+    """Gives its card."""
+    save_adapter(adapter, out)
+    card = model_card(adapter)
+    (out / "README.md").write_text(card, encoding="utf-8")
+    return card
+
+
+def _prepare_folder(out: Path) -> None:
+    """Fail now, and not after hours of generation."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CredenceError(f"Cannot create the folder {out}: {error.strerror}.") from None
+    if not os.access(out, os.W_OK):
+        raise CredenceError(f"Cannot write to {out}.")
+    if (out / "README.md").exists() and not (out / FILE_NAME).exists():
+        raise CredenceError(f"The adapter's card would replace {out / 'README.md'}. Choose another --out.")
