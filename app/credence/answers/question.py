@@ -15,6 +15,7 @@ from credence.engines.base import Json, message_text
 from credence.hashing import digest
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_FINGERPRINT_LENGTH = 10
 
 
 class _Row(BaseModel):
@@ -32,6 +33,7 @@ class Question(_Row):
     task: Literal["short", "choice", "math", "json"] = "short"
     choices: list[Option] = []
     context: str | None = None
+    passages: list[str] = []  # the parts of a context that has several
     answer_sets: list[list[Text]] = []  # where different answers are right: the names of each
     domain: str | None = None
     messages: list[Json] = []  # a whole chat, which is asked as it is; `question` is then its last message
@@ -39,6 +41,7 @@ class Question(_Row):
     labelled: bool = True  # false: the accepted answers are not known
     reply: str | None = None  # an answer that was given before, and is not generated
     right: bool | None = None  # its grade
+    origin: str | None = None  # the fingerprint of the question that this one was made from
 
     @field_validator("task", mode="before")
     @classmethod
@@ -65,6 +68,10 @@ class Question(_Row):
                 )
         return self
 
+    def remade(self, **changes: Any) -> Self:
+        """A changed copy that remembers which question it was made from."""
+        return self.model_copy(update=changes | {"origin": self.origin or self.fingerprint})
+
     def held_to(self, schema: Json) -> Self:
         wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model_copy(update={"response_format": wanted})
@@ -89,8 +96,18 @@ class Question(_Row):
 
     @property
     def fingerprint(self) -> str:
-        """What an adapter keeps of a question, so that `eval` can leave it out."""
-        return self.identity[-10:]
+        """A short name for the question as it is asked."""
+        return self.identity[-_FINGERPRINT_LENGTH:]
+
+    @property
+    def passage_fingerprints(self) -> set[str]:
+        passages = filter(None, self.passages or [self.context])
+        return {digest(f"passage {passage}", _FINGERPRINT_LENGTH) for passage in passages}
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """What an adapter keeps of a question, so that `eval` can leave it out in any form."""
+        return {self.fingerprint, self.origin or self.fingerprint} | self.passage_fingerprints
 
     @property
     def seed(self) -> int:

@@ -1,6 +1,8 @@
 """Questions on single passages, made into questions on what a retriever would return."""
 
 import random
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from credence.answers.question import Question
 from credence.answers.wording import chat
@@ -11,6 +13,7 @@ from credence.hashing import digest
 _QUESTIONS_A_CONTEXT = 30
 _LACKING_SHARE = 1 / 3
 _NEIGHBOURS = 400
+_FEWEST_PASSAGES = 3
 _PASSAGE_FORMATS = ("{text}", "[{number}] {text}", "Document {number}: {text}", "<doc>{text}</doc>")
 # A system prompt and the user's turn.
 _LAYOUTS = (
@@ -23,20 +26,30 @@ _LAYOUTS = (
 
 
 def with_distractors(questions: list[Question], most_characters: int, count: int | None) -> list[Question]:
-    """Each context is of similar passages, and no passage serves two, so a split by context is clean.
+    """The first `count` questions of `retrieved_contexts`."""
+    if not (made := list(islice(chain.from_iterable(retrieved_contexts(questions, most_characters)), count))):
+        raise CredenceError(
+            f"Retrieval needs {_FEWEST_PASSAGES} or more passages, each the `context` of a question "
+            "that has an answer in it."
+        )
+    return made
 
+
+def retrieved_contexts(questions: list[Question], most_characters: int) -> Iterator[list[Question]]:
+    """The questions on each context in turn.
+
+    A context is of similar passages, and no passage serves two, so a split by context is clean.
     A third of the questions are about a similar passage that was left out, and have no answer.
     """
     asked: dict[str, list[Question]] = {}
     for question in questions:
         if question.context and question.answers:
             asked.setdefault(question.context, []).append(question)
-    if len(asked) < 3:
-        raise CredenceError("Retrieval needs questions that have a `context` and an answer in it.")
+    if len(asked) < _FEWEST_PASSAGES:
+        return
     passages, used = sorted(asked, key=digest), set[int]()
-    made: list[Question] = []
     for first, near in enumerate(nearest_texts(passages, passages, _NEIGHBOURS)):
-        if first in used or (count and len(made) >= count):
+        if first in used:
             continue
         rng = random.Random(passages[first])
         room = most_characters / 16 ** rng.random()  # short contexts are the commoner
@@ -51,10 +64,9 @@ def with_distractors(questions: list[Question], most_characters: int, count: int
                 break
             used.add(index)
         rng.shuffle(shown)
-        made += _on_context(
+        yield _on_context(
             shown, [q for p in shown for q in asked[p]], [q for p in withheld for q in asked[p]], rng
         )
-    return made[:count]
 
 
 def _on_context(
@@ -72,13 +84,10 @@ def _on_context(
         lacking, min(len(lacking), round(len(chosen) * _LACKING_SHARE / (1 - _LACKING_SHARE)))
     )
     return [
-        question.model_copy(
-            update={
-                "context": context,
-                "messages": chat(
-                    *(t.format(passages=context, question=question.question) for t in (system, turn))
-                ),
-            }
+        question.remade(
+            context=context,
+            passages=passages,
+            messages=chat(*(t.format(passages=context, question=question.question) for t in (system, turn))),
         )
         for question in chosen
     ]

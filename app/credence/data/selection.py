@@ -1,5 +1,6 @@
 """The questions that a source stands for."""
 
+import logging
 import random
 from collections.abc import Callable
 from functools import partial
@@ -14,9 +15,12 @@ from credence.data.generated.facts import fact_questions
 from credence.data.generated.out_of_scope import out_of_scope_requests
 from credence.data.generated.word_problems import word_problems
 from credence.data.retrieval import with_distractors
+from credence.data.seen import without_seen
 from credence.data.source import GENERATED, OUT_OF_SCOPE, Source
 from credence.data.supplied import with_supplied_answers
 from credence.errors import CredenceError
+
+logger = logging.getLogger(__name__)
 
 _GENERATORS: dict[str, Callable[[int], list[Question]]] = {
     "generated:arithmetic": arithmetic_questions,
@@ -60,6 +64,19 @@ def chosen_from(found: list[Question], source: Source) -> list[Question]:
     if source.supplied:
         return with_supplied_answers(chosen, found, source.show_options)
     return [_as_json(q) if random.Random(q.seed).random() < source.json_share else q for q in chosen]
+
+
+def unseen_questions(found: list[Question], source: Source, seen: set[str]) -> list[Question]:
+    """What `chosen_from` gives of the questions that no fit saw: a score on the others would flatter it."""
+    left = without_seen(found, seen, source.retrieval)
+    chosen = [q for q in chosen_from(left, source) if q.fingerprint not in seen] if left else []
+    if left_out := len(found) - len(left):
+        if not chosen:
+            raise CredenceError(
+                f"The adapter was fitted on every question of {source.name}. Measure it on others."
+            )
+        logger.info("%d questions of %s are left out: the adapter was fitted on them", left_out, source.name)
+    return chosen
 
 
 def _as_json(question: Question) -> Question:

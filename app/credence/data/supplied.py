@@ -34,9 +34,13 @@ def with_supplied_answers(
     return made
 
 
+def without_options(question: Question) -> Question:
+    return question.remade(choices=[], task="short")
+
+
 def _options(question: Question, shown: bool, rng: random.Random) -> list[Question]:
     wording = rng.choice(_OPTION_WORDINGS) if shown else rng.choice(_WORDINGS).format("{text}")
-    asked = question if shown else question.model_copy(update={"choices": [], "task": "short"})
+    asked = question if shown else without_options(question)
     return [
         asked.model_copy(update={"reply": wording.format(**dict(o)), "right": o.label in question.answers})
         for o in question.choices
