@@ -1,0 +1,60 @@
+"""The hook that copies a norm's output to a static buffer, inside the compiled graph.
+
+The next matrix product needs a norm's output in memory anyway, so the compiler rounds as it did without
+the hook. That is not so for the residual stream, where a hook changes texts.
+"""
+
+from typing import Any
+
+import torch
+
+from credence_tap.errors import UnsupportedError
+
+FIRST_NORMS = ("input_layernorm", "operator_norm", "attention_norm", "ln_1", "norm_1", "norm")
+
+
+def _keep(buffer: torch.Tensor, states: torch.Tensor) -> None:
+    # This runs inside the forward pass and must not raise. What it skips stays marked as unwritten.
+    if states.dim() == 3:
+        states = states.squeeze(0)
+    if states.dim() == 2 and states.shape[1] == buffer.shape[1] and states.dtype.itemsize > 1:
+        count = min(states.shape[0], buffer.shape[0])
+        buffer[:count].copy_(states[:count])
+
+
+# An opaque operation, which the compiler neither fuses nor drops, and which a CUDA graph replays.
+_library = torch.library.Library("credence_tap", "FRAGMENT")
+_library.define("keep(Tensor(a!) buffer, Tensor states) -> ()")
+_library.impl("keep", _keep, "CompositeExplicitAutograd")
+torch.library.register_fake("credence_tap::keep", lambda buffer, states: None, lib=_library)
+
+
+def _hook(norm: torch.nn.Module, args: Any, output: Any) -> None:
+    # Traced once and then replayed, so it may hold no Python state.
+    states = output[0] if isinstance(output, tuple) else output
+    if isinstance(states, torch.Tensor):
+        torch.ops.credence_tap.keep(norm.credence_tap_buffer, states)
+
+
+def first_norm(model: Any, count: int, layer: int) -> torch.nn.Module:
+    """The norm that block `layer` starts with, in a model of `count` blocks."""
+    if hasattr(model, "get_language_model"):
+        model = model.get_language_model()
+    for blocks in model.modules():
+        if not isinstance(blocks, torch.nn.ModuleList) or len(blocks) != count:
+            continue
+        if type(blocks[layer]).__name__ == "PPMissingLayer":
+            raise UnsupportedError(f"Block {layer} must lie on the last pipeline stage.")
+        children = dict(blocks[layer].named_children())
+        for name in FIRST_NORMS:
+            if name in children:
+                if hasattr(children[name], "forward_fused"):
+                    raise UnsupportedError("This model fuses its norms, which bypasses the tap's hook.")
+                return children[name]
+    raise UnsupportedError(f"Block {layer} of this model starts with no norm that the tap knows.")
+
+
+def attach(norm: torch.nn.Module, buffer: torch.Tensor) -> None:
+    """Makes each forward pass copy the norm's output to the first rows of `buffer`."""
+    norm.credence_tap_buffer = buffer
+    norm.register_forward_hook(_hook)

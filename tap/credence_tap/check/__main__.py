@@ -1,0 +1,3 @@
+from credence_tap.check.command import main
+
+main()
