@@ -23,7 +23,7 @@ def _keep(buffer: torch.Tensor, states: torch.Tensor) -> None:
 
 
 # An opaque operation, which the compiler neither fuses nor drops, and which a CUDA graph replays.
-_library = torch.library.Library("credence_tap", "FRAGMENT")
+_library: Any = torch.library.Library("credence_tap", "FRAGMENT")  # type: ignore[no-untyped-call]
 _library.define("keep(Tensor(a!) buffer, Tensor states) -> ()")
 _library.impl("keep", _keep, "CompositeExplicitAutograd")
 torch.library.register_fake("credence_tap::keep", lambda buffer, states: None, lib=_library)

@@ -74,7 +74,11 @@ class SchedulerTap:
         for request_id, (request, order) in tapped.items():
             output = outputs.get(request_id)
             count = len(output.new_token_ids) if output is not None else 0
-            parcel = found if isinstance(found, str) else self._parcel(request, order, found, count)
+            parcel: Parcel | str | None
+            try:
+                parcel = found if isinstance(found, str) else self._parcel(request, order, found, count)
+            except Exception as error:
+                parcel = found = self._reason = report_off(error)
             if output is not None and count:
                 output.kv_transfer_params = {**(output.kv_transfer_params or {}), INTERNAL_KEY: parcel}
 

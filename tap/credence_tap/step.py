@@ -76,12 +76,14 @@ class Step:
         logprobs, found = self._logprobs.reshape(-1).tolist(), {}
         for name, (parts, position_tensor) in self._tables.items():
             table = np.concatenate([part.numpy() for part in parts], dtype=FLOAT32)
-            finite, positions = np.isfinite(table).all(axis=1).tolist(), position_tensor.tolist()
+            finite = np.asarray(np.isfinite(table).all(axis=1)).tolist()
+            positions = position_tensor.tolist()
+            row_bytes = table[0].nbytes
             for request_id, rows, logits in self._selection.groups[name].members:
                 first = positions[rows.start]
                 if all(finite[rows]) and positions[rows.stop - 1] - first == rows.stop - 1 - rows.start:
                     data = table[rows].tobytes()
-                    found[request_id] = StepRows(first, table.strides[0], data, logprobs[logits])
+                    found[request_id] = StepRows(first, row_bytes, data, logprobs[logits])
         return found
 
 

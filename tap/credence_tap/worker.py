@@ -163,10 +163,10 @@ class WorkerTap:
 
     def _finish(self, output: Any, step: Step | None) -> Any:
         try:
-            return TappedOutput(output, self._collect(step))
+            rows = self._collect(step)
         except Exception as error:
-            self._turn_off(error)
-            return output
+            rows = self._turn_off(error)
+        return TappedOutput(output, rows)
 
     def _collect(self, step: Step | None) -> dict[str, StepRows] | str:
         if self._reason is not None or step is None:
