@@ -1,17 +1,20 @@
 """Where answers are cut, whatever the tokens and chunks."""
 
+import json
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 import regex
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from credence.scoring.generation import Generation, Position
 from credence.scoring.positions import PositionFinder, positions_in
-from credence.scoring.segmenters import Paragraphs, Sentences
+from credence.scoring.segmenters import Paragraphs, Sentences, new_segmenter
 from credence.settings import STRATEGIES
 
+CASES = list(map(json.loads, (Path(__file__).parent / "cases/segments.jsonl").read_bytes().splitlines()))
 FAMILY = "👨\u200d👩\u200d👧"
 PARTS = [
     "a",
@@ -33,6 +36,7 @@ PARTS = [
     "🇫🇷",
     '"',
 ]
+LOOKING_AHEAD = [" B.", " It", " no.", " [", "2]", "$$", "\\[", "\\]", "「", "」", "¹"]
 token_lists = st.lists(st.sampled_from(PARTS), max_size=80)
 
 
@@ -59,6 +63,9 @@ def cut(text, starts):
         ["```inline``` is no fence.\n\n", "After."],
         ["```\nnever closed\n\nmore"],
         ["你好。\n\n", "🎉 再见。"],
+        ["\\begin{align}\na \\\\[2pt]\n\n\\begin{cases}b\\end{cases}\n\nc\n\\end{align}\n\n", "After."],
+        ["Cost: $$\n\n", "`$$` is a process.\n\n", "```\n$$\n```\n\n", "After."],
+        ["$$\n" + "never closed " * 200 + "\n\n", "After."],
     ],
 )
 def test_paragraphs(segments):
@@ -77,6 +84,17 @@ def test_paragraphs(segments):
         ["Run:\n", "```\nx = 1. Y = 2.\nz()\n```\n", "Done."],
         ["今天下雨。", "他说：「好！」", "对吗？！", "对。"],
         [f"Great! 🎉{FAMILY} ", "Next.👍🏽 ", "Last. 🎉"],
+        ["Take vitamin C. ", "It helps Michael B. Jordan in the U.S. Army, in the U.S. ", "They say so."],
+        ["No. ", "The answer is C. S. Lewis, not F. Scott Fitzgerald or А. С. Пушкин."],
+        [
+            "Lt. Col. Ames wrote fig. S2, Eq. (3) and vol. II. ",
+            "It took 5 min. ",
+            "Paris is at 20 °C. ",
+            "Good.",
+        ],
+        ["It rose.[1][2] ", "It fell. [3, 4] ", "So.[^1] ", "[This link](http://a.b) says 5! = 120."],
+        ["母は「もう寝なさい。明日は早い。」と言った。", "“走吧。”", "他说。"],
+        ["So $$a. B$$ and \\(n! K\\) hold. ", "Next."],
     ],
 )
 def test_sentences(segments):
@@ -84,10 +102,21 @@ def test_sentences(segments):
     assert cut(text, Sentences().feed(text)) == segments
 
 
-@given(token_lists, st.sampled_from([Paragraphs, Sentences]))
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["fault"])
+def test_cases(case):
+    text, segmenter = case["input"]["text"], new_segmenter(case["input"]["strategy"], 0.0)
+    assert cut(text, segmenter.feed(text, 0.0)) == case["expected"]
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from(PARTS + LOOKING_AHEAD), max_size=80), st.sampled_from([Paragraphs, Sentences])
+)
 def test_text_is_cut_alike_whole_and_by_character(tokens, kind):
     text, piecemeal = "".join(tokens), kind()
-    assert [start for character in text for start in piecemeal.feed(character)] == kind().feed(text)
+    starts = kind().feed(text)
+    assert [start for character in text for start in piecemeal.feed(character)] == starts
+    assert not starts or all(segment.strip() for segment in cut(text, starts))
 
 
 @given(token_lists, st.sampled_from(STRATEGIES), st.lists(st.tuples(st.integers(0, 5), st.integers(0, 9))))

@@ -2,34 +2,30 @@
 
 A segmenter is fed each token's text and logprob, and gives the offsets at which new segments begin. It
 gives one only when that segment has some text, so none is blank, and what is left at the end is the last.
+After an abbreviation or an initial, an offset comes only when the next word is complete.
 """
 
 import re
-import unicodedata
 from typing import Protocol
 
 import regex
 
+from credence.scoring.sentence_ends import Opening, opening_test
 from credence.settings import Strategy
 
 PERIOD_TOKENS = 30
 # Surprising tokens come in runs, and one read serves a run.
 FEWEST_ENTROPY_TOKENS = 10
 
-# Only this much of a line's start and of a word's end is kept, so the work stays linear.
+# Only this much of a line's start and of its end is kept, so the work stays linear.
 _KEPT = 80
 _FENCE = re.compile(r"(?:(?:[-*+]|\d+[.)]) +)?(`{3,}|~{3,})([^`]*)")
-_CLOSERS = "\"'’”»)]}*_」』）】》"
-_STOPS = tuple(".!?…।؟۔")
-_STOPS_WITHOUT_SPACE = tuple("。！？｡")
-_LIST_MARKER = re.compile(r"[#>*_\s-]*(?:step )?(?:\d+(?:\.\d+)*|[ivx]+|[a-z])\.[*_\s]*", re.IGNORECASE)
-_ABBREVIATION = re.compile(
-    r"\W*(?:(?:[^\W\d_]\.){2,}|[A-Z]\.|(?:Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Gen|Capt|Rev|Sen|Gov|Ph\.D|vs|cf|al|Inc|Ltd)\.)"
+_FORMULA_START = regex.compile(
+    r"(?r)(?<![^\s:])\$\$|(?<!\\)\\[\[(]|\\begin\{(?:equation|align|gather|multline|eqnarray|array|cases|\w?matrix)\w*\*?\}"
 )
-# These can end a sentence too, so they count only before a number.
-_NUMBERING = re.compile(
-    r"\W*(?:no|fig|eq|vol|ch|sec|pp?|ca|approx|jan|feb|aug|sept?|oct|nov|dec)\.", re.IGNORECASE
-)
+_FORMULA_ENDS = {"$$": "$$", "\\[": "\\]", "\\(": "\\)"}
+# A formula that is never closed must not swallow the rest of the answer.
+_LONGEST_FORMULA = 2000
 
 
 class Segmenter(Protocol):
@@ -49,75 +45,97 @@ def new_segmenter(strategy: Strategy, surprisal_threshold: float) -> Segmenter:
 
 
 class Paragraphs:
-    """A blank line outside a code fence ends a segment, and belongs to it."""
+    """A blank line ends a segment, and belongs to it. A code fence or a formula is one piece."""
 
     def __init__(self) -> None:
         self._offset = 0
         self._line = ""  # without its indentation
         self._line_offset = 0
-        self._word = ""  # the last run of characters that are not white space
-        self._spaced = False  # whether white space has followed it
-        self._line_breaks = 0  # since that word
+        self._tail = ""  # the end of the segment's last line, with single spaces
+        self._line_breaks = 0  # since the last word
+        self._has_text = False
         self._fence = ""
+        self._formula_end = ""
+        self._formula_offset = 0
+        self._formula_is_inline = False
 
     def feed(self, text: str, logprob: float = 0.0) -> list[int]:
-        starts = []
+        starts: list[int] = []
         for character in text:
-            if character == "\n":
-                self._end_line()
-            elif character.isspace():
-                self._spaced = True
-            else:
-                if self._word and not self._fence and self._begins_segment(character):
-                    starts.append(self._line_offset if self._line_breaks else self._offset)
-                self._note(character)
-            if len(self._line) < _KEPT and (self._line or not character.isspace()):
-                self._line += character
-            self._offset += 1
+            self._take(character, starts)
         return starts
 
-    def _begins_segment(self, character: str) -> bool:
+    def _take(self, character: str, starts: list[int]) -> None:
+        if character == "\n":
+            self._end_line()
+        elif character.isspace():
+            if self._tail and self._tail[-1] != " ":
+                self._tail += " "
+        else:
+            if self._formula_end and self._offset > self._formula_offset + _LONGEST_FORMULA:
+                self._formula_end = ""
+            if self._has_text and not self._fence and not self._formula_end and self._begins(character):
+                starts.append(self._line_offset if self._line_breaks else self._offset)
+                self._tail = ""
+            self._tail, self._line_breaks, self._has_text = self._tail[-_KEPT:] + character, 0, True
+            if character in "$[]()}" and not self._fence:
+                self._follow_formula()
+        if len(self._line) < _KEPT and character != "\n" and (self._line or not character.isspace()):
+            self._line += character
+        self._offset += 1
+
+    def _begins(self, character: str) -> bool:
         return self._line_breaks >= 2
 
-    def _note(self, character: str) -> None:
-        self._word = character if self._spaced else self._word[-_KEPT:] + character
-        self._spaced, self._line_breaks = False, 0
+    def _follow_formula(self) -> None:
+        if self._formula_end:
+            if self._tail.endswith(self._formula_end):
+                self._formula_end = ""
+        elif start := _FORMULA_START.match(self._tail):
+            self._formula_end = _FORMULA_ENDS.get(start[0]) or start[0].replace("begin", "end")
+            self._formula_offset = self._offset
+            self._formula_is_inline = self._line != start[0][:-1]
 
     def _end_line(self) -> None:
         if fence := _FENCE.fullmatch(self._line):
             if not self._fence:
-                self._fence = fence[1]
+                self._fence, self._formula_end = fence[1], ""
             elif fence[1].startswith(self._fence) and not fence[2].strip():
                 self._fence = ""
-        self._line, self._line_offset = "", self._offset + 1
-        self._spaced = True
+        self._line, self._tail, self._line_offset = "", "", self._offset + 1
         self._line_breaks += 1
+        if self._formula_is_inline and self._line_breaks >= 2:  # it may be a price range: "Cost: $$"
+            self._formula_end = ""
 
 
 class Sentences(Paragraphs):
-    """A sentence's end or a line's end, outside a code fence, ends a segment."""
+    """A sentence's end or a line's end ends a segment. A code fence or a formula is one piece."""
 
-    def _begins_segment(self, character: str) -> bool:
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: Opening | None = None  # the test of a sentence that may have begun
+        self._opening = ""  # its text so far
+
+    def _take(self, character: str, starts: list[int]) -> None:
+        if self._waiting:
+            verdict = self._waiting(self._opening + character)
+            if verdict:
+                starts.append(self._offset - len(self._opening))
+                self._tail = self._opening
+            self._opening += character
+            self._waiting = self._waiting if verdict is None else None
+        super()._take(character, starts)
+
+    def _begins(self, character: str) -> bool:
         if self._line_breaks:
             return True
-        word = self._word.rstrip(_CLOSERS)
-        if _is_emoji(character):
+        # Most characters follow a letter, or a letter and a space, and cost no more than this.
+        if self._waiting or self._tail[-2:].rstrip()[-1].isalpha():
             return False
-        if word.endswith(_STOPS_WITHOUT_SPACE):
-            return character not in (*_CLOSERS, *_STOPS, *_STOPS_WITHOUT_SPACE)
-        return (
-            self._spaced
-            and word.endswith(_STOPS)
-            and not (character.islower() or character in _STOPS)
-            and not _LIST_MARKER.fullmatch(self._line)
-            and not _ABBREVIATION.fullmatch(word)
-            and not (character.isdigit() and _NUMBERING.fullmatch(word))
-        )
-
-    def _note(self, character: str) -> None:
-        # An emoji after a full stop stays with its sentence, and leaves that stop in force.
-        if self._line_breaks or not self._word or not _is_emoji(character):
-            super()._note(character)
+        test = opening_test(self._tail, character)
+        if not isinstance(test, bool):
+            self._waiting, self._opening = test, character
+        return test is True
 
 
 class Tokens:
@@ -141,13 +159,6 @@ class Tokens:
         self._count += self._offset > 0  # reasoning comes before the content, and does not count
         self._due |= self._count >= self._fewest and -logprob > self._threshold
         return starts
-
-
-def _is_emoji(character: str) -> bool:
-    """Or a modifier, joiner or variation selector within one."""
-    return character > "\u2000" and (
-        unicodedata.category(character) in ("So", "Sk") or character in "\u200d\ufe0f"
-    )
 
 
 def _is_between_graphemes(before: str, after: str) -> bool:
