@@ -7,6 +7,8 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     StringConstraints,
+    TypeAdapter,
+    ValidationError,
     field_validator,
     model_validator,
 )
@@ -27,6 +29,60 @@ class Option(_Row):
     text: Text
 
 
+class _Part(BaseModel):
+    type: str = "text"
+    text: str = ""
+
+
+class _Message(BaseModel):
+    role: str
+    content: str | list[_Part] | None = None
+
+
+_CHAT = TypeAdapter(list[_Message])
+
+
+def checked_chat(messages: Any) -> list[Json]:
+    """The messages as they are, if they have the form of a chat."""
+    try:
+        _CHAT.validate_python(messages)
+    except ValidationError as error:
+        place = ".".join(map(str, ["messages", *error.errors()[0]["loc"][:2]]))
+        raise ValueError(
+            f"`{place}` is not as a chat has it. Each message needs a `role`, and a `content` that is "
+            'text or a list of parts such as {"type": "text", "text": "..."}.'
+        ) from None
+    return list(messages)
+
+
+class RequestFields(BaseModel):
+    """What a question may add to its request. A fit or an evaluation sets the temperature and the length."""
+
+    tools: list[Json] | None = None
+    tool_choice: str | Json | None = None
+    parallel_tool_calls: bool | None = None
+    functions: list[Json] | None = None
+    function_call: str | Json | None = None
+    documents: list[Json] | None = None
+    response_format: Json | None = None
+    structured_outputs: Json | None = None
+    chat_template_kwargs: Json | None = None
+    reasoning_effort: str | None = None
+    thinking_token_budget: int | None = None
+    stop: str | list[str] | None = None
+    stop_token_ids: list[int] | None = None
+    allowed_token_ids: list[int] | None = None
+    bad_words: list[str] | None = None
+    logit_bias: dict[str, float] | None = None
+    min_tokens: int | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    repetition_penalty: float | None = None
+
+
 class Question(_Row):
     question: Text
     answers: list[Text]  # empty where the passage holds no answer
@@ -36,8 +92,9 @@ class Question(_Row):
     passages: list[str] = []  # the parts of a context that has several
     answer_sets: list[list[Text]] = []  # where different answers are right: the names of each
     domain: str | None = None
-    messages: list[Json] = []  # a whole chat, which is asked as it is; `question` is then its last message
+    messages: list[Json] = []  # a whole chat, which is asked as it is; `question` is the user's last turn
     response_format: Json | None = None
+    request: Json = {}  # any of `RequestFields`
     labelled: bool = True  # false: the accepted answers are not known
     reply: str | None = None  # an answer that was given before, and is not generated
     right: bool | None = None  # its grade
@@ -50,7 +107,7 @@ class Question(_Row):
 
     @model_validator(mode="after")
     def _can_be_graded(self) -> Self:
-        if self.labelled and not self.answers and not self.context:
+        if self.labelled and not self.answers and not self.context and "documents" not in self.request:
             raise ValueError("`answers` is empty, which only a question with a `context` may be")
         if not self.labelled and self.reply is None and not any(map(str.isalnum, self.question)):
             raise ValueError("`question` holds no word")
@@ -58,11 +115,11 @@ class Question(_Row):
             raise ValueError('`choices` and `"task": "choice"` go together')
         if self.choices and not set(self.answers) <= {option.label for option in self.choices}:
             raise ValueError("`answers` must hold labels of `choices`")
-        if self.messages and self.messages[-1].get("role") != "user":
-            raise ValueError("`messages` must end with the user's question")
+        if self.messages and self.messages[-1].get("role") not in ("user", "tool", "function"):
+            raise ValueError("`messages` must end with the user's question or a tool's result")
         if self.messages and (self.context or self.choices):
             shown = "\n".join(map(message_text, self.messages))
-            if not all(text in shown for text in [self.context or "", *(c.text for c in self.choices)]):
+            if not all(text in shown for text in [*self._passages, *(c.text for c in self.choices)]):
                 raise ValueError(
                     "`messages` is asked as it is, so it must hold the `context` and the `choices`"
                 )
@@ -79,12 +136,13 @@ class Question(_Row):
     @property
     def settings(self) -> Json:
         """What its request holds beside the messages."""
-        return {"response_format": self.response_format} if self.response_format else {}
+        return self.request | ({"response_format": self.response_format} if self.response_format else {})
 
     @property
     def identity(self) -> str:
         """The same wherever the question stands, so seeds and splits survive a changed file."""
-        earlier = map(str, self.messages[:-1])
+        ends_with_question = self.messages and self.messages[-1].get("role") == "user"
+        earlier = map(str, self.messages[:-1] if ends_with_question else self.messages)
         return digest(
             "\n".join([self.question, self.context or "", *(c.text for c in self.choices), *earlier])
         )
@@ -100,9 +158,12 @@ class Question(_Row):
         return self.identity[-_FINGERPRINT_LENGTH:]
 
     @property
+    def _passages(self) -> list[str]:
+        return [self.context] if self.context and not self.passages else self.passages
+
+    @property
     def passage_fingerprints(self) -> set[str]:
-        passages = filter(None, self.passages or [self.context])
-        return {digest(f"passage {passage}", _FINGERPRINT_LENGTH) for passage in passages}
+        return {digest(f"passage {passage}", _FINGERPRINT_LENGTH) for passage in self._passages}
 
     @property
     def fingerprints(self) -> set[str]:
@@ -123,8 +184,18 @@ def first_distinct(endless: Iterator[Question], count: int) -> list[Question]:
 
 
 def sample_questions(questions: Iterable[Question], limit: int | None, skip: int = 0) -> list[Question]:
-    """A fixed random sample without repeats, after the first `skip`. A larger limit only adds to it."""
-    unique = {(question.identity, question.reply or ""): question for question in questions}
-    chosen = [unique[key] for key in sorted(unique)[skip:][:limit]]
+    """A fixed random sample, after the first `skip`. A larger limit only adds to it.
+
+    Repeats count once. Where their grades differ they all stay, so that their mean is the target.
+    """
+    repeats: dict[tuple[str, str, str], list[Question]] = {}
+    for question in questions:
+        repeats.setdefault((question.identity, question.reply or "", str(question.settings)), []).append(
+            question
+        )
+    chosen: list[Question] = []
+    for key in sorted(repeats)[skip:][:limit]:
+        graded = [question for question in repeats[key] if question.right is not None]
+        chosen += graded if len({question.right for question in graded}) > 1 else repeats[key][-1:]
     # Questions on one passage go together, so that the engine computes the passage once.
     return sorted(chosen, key=lambda question: digest(question.context or ""))
