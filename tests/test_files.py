@@ -2,16 +2,19 @@
 
 import csv
 import datetime
+import gzip
 import json
 
 import datasets
+import numpy as np
 import openpyxl
 import pyarrow.parquet
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from credence.answers.question import Question
+from credence.answers.question import Question, sample_questions
+from credence.data.files.cells import unpacked
 from credence.data.files.loading import load_questions
 from credence.data.files.tables import Layout
 from credence.data.selection import load_source
@@ -48,6 +51,12 @@ def load(tmp_path, name, content, **layout):
     [
         ("q.jsonl", ROWS),
         ("q.json", ROWS),
+        ("q.jsonl.gz", gzip.compress(json.dumps(ROWS).encode(), mtime=0)),
+        (
+            "q.csv.GZ",
+            gzip.compress('question,answers\n"Où, then?",Paris|Lutèce\nWhen?,1889'.encode(), mtime=0),
+        ),
+        ("q.jsonl", [row | {"documents": "handbook.pdf", "tools": 2} for row in ROWS]),
         ("q.json", json.dumps(ROWS)),
         ("q.json", json.dumps({"version": 1, "data": ROWS}, indent=2)),
         (
@@ -149,7 +158,7 @@ def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("q.jsonl", [ROW, {"answers": ["x"]}], "line 2 has no `question`"),
+        ("q.jsonl", [ROW, {"answers": ["x"]}], "line 2: there is no `question`"),
         ("q.jsonl", [ROW, ROW | {"answers": []}], "line 2: `answers` is empty"),
         ("q.jsonl", [ROW, ROW | {"task": "essay"}], "line 2: `task`"),
         ("q.jsonl", [ROW, ROW | {"task": "math"}], "line 2: .*must be numbers"),
@@ -168,9 +177,19 @@ def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
         ("q.csv", "question,answer,is_correct\nWhy?,a,\n", "line 2: .*right or wrong"),
         ("q.csv", "question,correct\nWhy?,Because\n", "answers=correct"),
         ("q.csv", "question\nWhy?\n", "--no-labels"),
-        ("q.csv", "question,answer\n" + "Sum?,7\n" * 9 + "Sum?,about 4\n", "line 11: .*`about 4`"),
+        ("q.csv", "question,answer\n" + "Sum?,7\n" * 9 + "Sum?,1 234\n", "line 11: .*`1 234`"),
+        ("q.csv", "question;answer\nSum?;7\nSum?;1.250\n", "line 3: .*`1.250` is not plainly one"),
+        ("q.csv", "question,context,answer\nWho?,A text.\n", "line 2: a cell is missing"),
+        ("q.jsonl", [ROW | {"choices": list("CDKE"), "answers": "C"}], "row 1: .*letter or its text"),
+        ("q.jsonl", [ROW | {"choices": [{"label": "A", "text": "a"}, "b"]}], "row 1: `choices` must be"),
+        ("q.jsonl", [ROW | {"choices": ["b", {"label": "A", "text": "a"}]}], "row 1: `choices` must be"),
+        ("q.jsonl", [ROW | {"messages": user(["Who?"])}], "row 1: `messages.0.content`"),
+        ("q.jsonl", [ROW | {"messages": user(5)}], "row 1: `messages.0.content`"),
+        ("q.jsonl", [ROW | {"tools": ["hammer"]}], "row 1: `tools` is not valid in a request"),
+        ("q.jsonl", [ROW | {"contexts": [{"text": "a"}]}], "--column context=contexts.FIELD"),
+        ("q.jsonl.gz", gzip.compress(json.dumps(ROW).encode(), mtime=0)[:-9], "Cannot read"),
         ("q.csv", "question,answer\nWhy?,#DIV/0!\n", "a missing value"),
-        ("q.csv", "question,answer\nSum?,7\nTotal,7\n", "line 3 looks like a row of totals"),
+        ("q.csv", "question,answer\nSum?,7\nTotal,7\n", "line 3: this looks like a row of totals"),
         ("q.csv", "Why?,Because\n", "no header"),
         ("q.xlsx", "not a workbook", "Cannot read"),
         ("q.parquet", "not Parquet", "Cannot read"),
@@ -179,6 +198,97 @@ def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
 def test_a_bad_or_ambiguous_file_names_the_cause(tmp_path, name, content, cause):
     with pytest.raises(CredenceError, match=cause):
         load(tmp_path, name, content)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["[0, 1]"], [("short", "[0, 1]")]),
+        (["7", "4.2E+01", "1e-3", "−5"], [("math", n) for n in ("7", "42", "0.001", "-5")]),
+        (["1945"] * 9 + ["Ada"], [("math", "1945")] * 9 + [("short", "Ada")]),
+        (["2.5", "1.250"], [("math", "2.5"), ("math", "1.250")]),
+    ],
+)
+def test_the_file_settles_how_an_answer_is_graded(tmp_path, cells, expected):
+    found = load(tmp_path, "q.csv", "question;answer\n" + "".join(f"Q?;{cell}\n" for cell in cells))
+    assert [(q.task, *q.answers) for q in found] == expected
+
+
+@pytest.mark.parametrize(("other", "label"), [("B", "C"), ("tin", "A")])
+def test_other_rows_settle_whether_an_answer_is_a_letter_or_a_text(tmp_path, other, label):
+    rows = [
+        {"question": "Vitamin?", "choices": list("CDKE"), "answer": "C"},
+        {"question": "Which?", "choices": ["wood", "tin"], "answer": other},
+    ]
+    assert [q.answers for q in load(tmp_path, "q.jsonl", rows)] == [[label], ["B"]]
+
+
+def test_a_workbook_keeps_its_percentages_and_loses_no_sheet_silently(tmp_path, caplog):
+    book = openpyxl.Workbook()
+    for cells in (["question", "answer"], ["Share?", 0.25], ["Half?", 0.5]):
+        book.active.append(cells)
+    book.active["B2"].number_format = "0%"
+    more = book.create_sheet("More")
+    more.append(["Question", "Anwser"])
+    book.save(tmp_path / "q.xlsx")
+    assert [q.answers for q in load_questions(tmp_path / "q.xlsx")] == [["25%"], ["0.5"]]
+    assert "the sheet More" in caplog.text
+    more.append(["Why?", "So"])
+    book.save(tmp_path / "q.xlsx")
+    with pytest.raises(CredenceError, match="sheet More, row 1 looks like a misspelt header"):
+        load_questions(tmp_path / "q.xlsx")
+
+
+def test_a_column_may_be_a_path_into_objects_lists_and_json_cells(tmp_path):
+    row = {
+        "case": {"Turns": ["Hi", "Who?"]},
+        "gold": '{"by": {"name": "Ada"}}',
+        "hits": [{"t": "a"}, {"t": "b"}],
+    }
+    columns = {"question": "case.turns[-1]", "answers": "gold.by.name", "context": "hits.t"}
+    with (tmp_path / "q.csv").open("w") as file:
+        csv.writer(file).writerows([row, row.values()])
+    expected = [Question(question="Who?", answers=["Ada"], context="a\n\nb", passages=["a", "b"])]
+    assert load(tmp_path, "q.jsonl", [row], columns=columns) == expected
+    assert load_questions(tmp_path / "q.csv", Layout(columns)) == expected
+    with pytest.raises(CredenceError, match=r"no column `gold\.by\.age`"):
+        load(tmp_path, "q.jsonl", [row], columns=columns | {"answers": "gold.by.age"})
+
+
+def test_rows_keep_their_request_fields_and_may_end_in_a_tool_result(tmp_path):
+    fields = {
+        "tools": [{"type": "function"}],
+        "documents": [{"text": "a"}],
+        "response_format": {"type": "text"},
+    }
+    chats = [[*user("Où?"), {"role": "assistant"}, {"role": "tool", "content": text}] for text in "ab"]
+    rows = [{"messages": chat, "answer": "a", "model": "m"} | fields for chat in chats]
+    found = load(tmp_path, "q.jsonl", [*rows, rows[0] | {"documents": '[{"text": "b"}]'}])
+    assert [(q.question, q.messages, q.settings) for q in found[:2]] == [("Où?", c, fields) for c in chats]
+    assert len(sample_questions(found, None)) == 3
+
+
+def test_repeated_rows_stay_only_where_their_grades_differ(tmp_path):
+    content = "question,reply,right\n" + "Why?,So,yes\n" * 9 + "Why?,So,no\n" + "How?,So,no\n" * 3
+    chosen = sample_questions(load(tmp_path, "q.csv", content), 2)
+    assert sorted((q.question, q.right) for q in chosen) == [
+        ("How?", False),
+        ("Why?", False),
+        *[("Why?", True)] * 9,
+    ]
+
+
+def test_a_question_keeps_the_names_that_released_adapters_know_it_by(tmp_path):
+    chat = [{"role": "system", "content": "Ours."}, *user("Où?")]
+    rows = [ROW | {"context": "A text."}, {"messages": chat, "answer": "Paris", "tools": [{}]}]
+    assert [q.fingerprint for q in load(tmp_path, "q.jsonl", rows)] == ["771f5b9c4e", "03e2260220"]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.text("a1 ,'\"[]\\\né", min_size=1).map(lambda text: f"x{text}x"), min_size=1, unique=True))
+def test_any_list_survives_being_printed_by_numpy(texts):
+    array = np.array(texts, dtype=object)
+    assert unpacked(str(array)) == unpacked(str({"text": array}))["text"] == texts
 
 
 OPTIONS = {"question": "Which?", "choices": {"label": ["A", "B"], "text": ["wood", "tin"]}, "answerKey": "B"}

@@ -2,7 +2,7 @@
 
 import typer
 
-from credence.cli import ask, evaluate, fit, serve
+from credence.cli import ask, evaluate, fit, inspect, serve
 
 app = typer.Typer(
     help="An OpenAI-compatible server that says how likely each answer is to be right.",
@@ -14,5 +14,6 @@ app = typer.Typer(
 
 app.command()(serve.serve)
 app.command()(ask.ask)
+app.command()(inspect.inspect)
 app.command()(fit.fit)
 app.command("eval")(evaluate.evaluate)

@@ -2,12 +2,13 @@
 
 import logging
 import random
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from credence.answers.question import Question, sample_questions
-from credence.data.files.loading import load_questions
+from credence.data.files.loading import read_questions
 from credence.data.files.tables import HUB, Layout
 from credence.data.generated.arithmetic import arithmetic_questions
 from credence.data.generated.extraction import extraction_tasks
@@ -40,6 +41,7 @@ def questions_of(source: Source, data_dir: Path) -> list[Question]:
 
 
 def load_source(source: Source, data_dir: Path) -> list[Question]:
+    """All the questions of a source. A summary of how a file was understood goes to stderr."""
     if source.data in _GENERATORS:
         return _GENERATORS[source.data](source.skip + (source.questions or _GENERATED_BY_DEFAULT))
     if source.data == _FACTS:
@@ -47,7 +49,9 @@ def load_source(source: Source, data_dir: Path) -> list[Question]:
     if source.data.startswith(GENERATED):
         raise CredenceError(f"There is no {source.data}. There are: {', '.join([*_GENERATORS, _FACTS])}.")
     where = source.data if source.data.startswith(HUB) else data_dir / source.data
-    return load_questions(where, Layout(source.columns, source.encoding, source.labelled))
+    reading = read_questions(where, Layout(source.columns, source.encoding, source.labelled))
+    print(reading.summary(), file=sys.stderr)
+    return reading.to_ask
 
 
 def chosen_from(found: list[Question], source: Source) -> list[Question]:

@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
-from credence.errors import CredenceError
+from credence.answers.question import RequestFields
+from credence.data.files.cells import at_path, plain_name, steps_of, unpacked
+from credence.data.files.exports import Export, export_of, matching
+from credence.engines.base import Json
 
 # Each role with its usual names, as `plain_name` spells them.
 ROLES = {
@@ -11,83 +16,96 @@ ROLES = {
     "messages": {"messages"},
     "answers": set(
         "answer answers answerkey correctanswer correctanswers acceptedanswers reference references "
-        "referenceanswer gold goldanswer groundtruth target expected expectedanswer".split()
+        "referenceanswer gold goldanswer groundtruth groundtruths target expected expectedanswer "
+        "expectedoutput expectedresponse".split()
     ),
     "aliases": {"aliases", "bestanswer"},
     "choices": {"choices", "options"},
-    "context": {"context", "passage"},
+    "context": {"context", "contexts", "passage", "passages"},
     "right": {"right", "isright", "correct", "iscorrect", "verdict"},
-    "reply": {"reply", "response", "completion", "output", "modelanswer", "modelresponse", "prediction"},
-    "task": {"task"},
-    "answer_sets": {"answersets"},
-    "domain": {"domain"},
-}
+    "reply": set(
+        "reply response completion output actualoutput modelanswer modelresponse prediction".split()
+    ),
+} | {name: {plain_name(name)} for name in ("task", "answer_sets", "domain", *RequestFields.model_fields)}
 _OPTION = re.compile(r"(?:option|choice)?([a-j])|(?:option|choice)([1-9])")
+_Pairs = tuple[tuple[str, str], ...]
 
 
-def plain_name(name: object) -> str:
-    return re.sub(r"[\W_]", "", str(name)).casefold()
+class Columns(NamedTuple):
+    roles: dict[str, str]  # the column of each role, and of each option by its letter
+    ignored: dict[str, str]  # each with the role that its name suggests, if any
+    exported: frozenset[str]  # the roles that the table of exports settled
 
 
 def is_header(names: Iterable[object], named: Mapping[str, str], labelled: bool) -> bool:
+    names = tuple(map(str, names))
     plain = set(map(plain_name, names))
-    found = {role for role in ROLES if plain & _names_of(role, named)}
-    return bool(
-        found & {"question", "messages"} and (found & {"answers", "aliases", "right"} or not labelled)
-    )
+    usual = {role: ROLES[role] - set(map(plain_name, named.values())) for role in ROLES}
+    usual |= {role: {plain_name(name), plain_name(steps_of(name)[0])} for role, name in named.items()}
+    found = {role for role in usual if plain & usual[role]}
+    has_answers = found & {"answers", "aliases", "right"} or not labelled
+    return bool((found & {"question", "messages"} and has_answers) or export_of(names))
 
 
-def find_columns(
-    names: Iterable[str], named: Mapping[str, str], labelled: bool, place: str
-) -> dict[str, str]:
-    """The column of each role, and of each option by its letter. `named` is the user's own choice."""
-    names = list(names)
-    columns = {}
-    for role in ROLES:
-        found = [name for name in names if plain_name(name) in _names_of(role, named)]
+def cells_of(row: Json, export: Export, named: Mapping[str, str]) -> tuple[Json, Columns]:
+    """A row's cells, those of its nests among them, and their roles. `named` is the user's own choice."""
+    cells, nests = dict(row), []
+    for nest in matching(export.nests, tuple(row)):
+        if isinstance(fields := unpacked(row[nest]), dict):
+            cells |= {f"{nest}.{name}": value for name, value in fields.items()}
+            nests.append(nest)
+    chosen = {}
+    for role, path in named.items():
+        chosen[role] = next((name for name in cells if plain_name(name) == plain_name(path)), path)
+        try:
+            cells[chosen[role]] = (
+                cells[chosen[role]] if chosen[role] in cells else at_path(row, steps_of(path))
+            )
+        except LookupError:
+            raise ValueError(f"there is no column `{path}`. There are: {', '.join(cells)}.") from None
+    free = tuple(name for name in cells if name not in nests and name not in chosen.values())
+    exported: dict[str, str] = {}
+    for role in (role for role in export.columns if role not in chosen):
+        found = [names[0] for one in export.columns[role].split() if len(names := matching(one, free)) == 1]
+        exported |= {role: max(found, key=lambda name: bool(cells[name]))} if found else {}
+    pairs = tuple(chosen.items()), tuple(exported.items())
+    return cells, _find_columns(free, export.nests, *pairs)
+
+
+@lru_cache(maxsize=256)
+def _find_columns(free: tuple[str, ...], nests: str, chosen: _Pairs, exported: _Pairs) -> Columns:
+    named = dict(chosen + exported)
+    taken = {*named.values(), *({steps_of(path)[0] for _, path in chosen} - {"messages"})}
+    plain = {
+        name: plain_name(re.sub(f"(?i)^(?:{nests})[._]", "", name)) for name in free if name not in taken
+    }
+    roles = dict(named)
+    for role in (role for role in ROLES if role not in named):
+        found = [name for name in plain if plain[name] in ROLES[role]]
         # Credence's own name for a role leaves no doubt.
-        found = [name for name in found if plain_name(name) == role] or found
-        if len(found) > 1 and (role != "reply" or "right" in columns):
-            raise CredenceError(
-                f"{place}: both `{found[0]}` and `{found[1]}` could hold the {role}. "
-                f"Choose with --column {role}=NAME."
+        found = [name for name in found if plain[name] == role] or found
+        if len(found) > 1 and (role != "reply" or "right" in roles):
+            raise ValueError(
+                f"both `{found[0]}` and `{found[1]}` could hold the {role}. Choose with --column {role}=NAME."
             )
-        if found:
-            columns[role] = found[0]
-        elif role in named:
-            raise CredenceError(f"{place} has no column `{named[role]}`. It has: {', '.join(names)}.")
-    _settle_replies(columns, named, labelled, place)
-    needed = [("question", "messages"), *[("answers", "aliases", "right")] * labelled]
-    for role, *substitutes in needed:
-        if not columns.keys() & {role, *substitutes}:
-            raise CredenceError(
-                f"{place} has no `{role}`. Name one of {', '.join(names)} with --column {role}=NAME."
-                + " For questions alone, `fit` takes --no-labels." * (role == "answers")
+        roles |= {role: found[0]} if found else {}
+    # Beside a grade, `answer` is the reply.
+    if "right" in roles and "reply" not in roles:
+        if "answers" not in named and plain.get(roles.get("answers", "")) == "answer":
+            roles["reply"] = roles.pop("answers")
+        elif "messages" not in roles and ("answers" not in roles or "right" in named):
+            raise ValueError(
+                f"there are grades in `{roles['right']}` but no replies. Name them with --column "
+                f"reply=NAME, or give --column answers={roles['right']} if it holds accepted answers."
             )
-    for name in names:
-        if name not in columns.values() and (option := _OPTION.fullmatch(plain_name(name))):
-            columns[option[1].upper() if option[1] else chr(ord("A") + int(option[2]) - 1)] = name
-    return columns
-
-
-def _settle_replies(columns: dict[str, str], named: Mapping[str, str], labelled: bool, place: str) -> None:
-    """A reply counts only where it has a grade or can get one, and beside a grade `answer` is the reply."""
-    if "right" not in columns:
-        if labelled and "reply" in named:
-            raise CredenceError(f"{place} has replies but no grades. Name them with --column right=NAME.")
-        if labelled:
-            columns.pop("reply", None)
-    elif "reply" not in columns:
-        if "answers" not in named and plain_name(columns.get("answers")) == "answer":
-            columns["reply"] = columns.pop("answers")
-        elif "answers" in columns and "right" not in named:
-            del columns["right"]
-        elif "messages" not in columns:
-            raise CredenceError(
-                f"{place} has grades in `{columns['right']}` but no replies. Name them with --column "
-                f"reply=NAME, or give --column answers={columns['right']} if it holds accepted answers."
-            )
-
-
-def _names_of(role: str, named: Mapping[str, str]) -> set[str]:
-    return {plain_name(named[role])} if role in named else ROLES[role] - set(map(plain_name, named.values()))
+        elif "messages" not in roles:
+            del roles["right"]
+    for name in plain:
+        if name not in roles.values() and (option := _OPTION.fullmatch(plain[name])):
+            roles[option[1].upper() if option[1] else chr(ord("A") + int(option[2]) - 1)] = name
+    ignored = {
+        name: next((role for role in ROLES if plain[name] in ROLES[role]), "")
+        for name in plain
+        if name not in roles.values()
+    }
+    return Columns(roles, ignored, frozenset(dict(exported)))

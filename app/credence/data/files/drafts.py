@@ -1,18 +1,19 @@
-"""From one row, in its publisher's layout, to the fields of a question."""
+"""From one row's cells to the fields of a question. A bad cell raises ValueError."""
 
-import ast
 import json
 import re
 import string
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
-from credence.data.files.columns import plain_name
-from credence.data.files.tables import Row
-from credence.engines.base import Json, message_text
-from credence.errors import CredenceError
+from pydantic import ValidationError
 
+from credence.answers.question import RequestFields, checked_chat
+from credence.data.files.cells import plain_name, text_of, unpacked
+from credence.data.files.columns import Columns
+from credence.engines.base import Json, message_text
+
+_REQUEST_FIELDS = set(RequestFields.model_fields)
 _GRADES = dict.fromkeys("true yes y 1 1.0 right correct pass".split(), True) | dict.fromkeys(
     "false no n 0 0.0 wrong incorrect fail".split(), False
 )
@@ -20,142 +21,193 @@ _NO_VALUE = re.compile(r"NaN|nan|[Nn]/[Aa]|#(?:N/A|[A-Z/0]+[!?])")
 _WORKED_SOLUTION = re.compile(r"####\s*(\S+)\s*$")
 
 
-def draft_of(row: Row, columns: dict[str, str], labelled: bool) -> Json:
-    given = {role: row.fields[name] for role, name in columns.items() if row.fields[name] not in (None, "")}
+def draft_of(cells: Json, columns: Columns, labelled: bool) -> Json:
+    roles = columns.roles
+    given = {role: cells[name] for role, name in roles.items() if cells[name] not in (None, "")}
     draft: Json = {
-        role: given[role]
-        for role in ("question", "context", "task", "domain", "answer_sets")
-        if role in given
+        role: given[role] for role in ("question", "task", "domain", "answer_sets") if role in given
     }
-    if isinstance(question := given.get("question"), dict):  # as ARC and CommonsenseQA are published
-        draft["question"], given["choices"] = question.get("stem"), question.get("choices")
-    if (
-        isinstance(messages := _unpacked(given.get("messages")), list)
-        and messages
-        and all(isinstance(message, dict) for message in messages)
-    ):
-        if (
-            ("right" in columns or not labelled)
-            and len(messages) > 1
-            and messages[-1].get("role") == "assistant"
-        ):
-            *messages, last = messages
-            given["reply"] = last
-        draft |= {"messages": messages, "question": message_text(messages[-1])}
+    has_labels = bool(roles.keys() & {"answers", "aliases", "right"})
+    chat, closing = _chat(given)
+    if chat:
+        draft |= {"messages": chat, "question": message_text([m for m in chat if m["role"] == "user"][-1])}
+    if closing:  # fine-tuning files hold what the model should say there, and logs what it did say
+        given["reply" if has_labels or not labelled else "answers"] = closing
+    if "question" not in roles and "messages" not in roles:
+        raise ValueError(
+            f"there is no `question`. Name one of {', '.join(cells)} with --column question=NAME."
+        )
+    if isinstance(draft.get("question"), dict):
+        raise ValueError(
+            f"the question is an object. Name its text with --column question={roles['question']}.FIELD."
+        )
+    if labelled and not has_labels and not closing:
+        raise ValueError(
+            f"there is no `answers`. Name one of {', '.join(cells)} with --column answers=NAME, or "
+            "the grades of replies with --column right=NAME. For questions alone, give --no-labels."
+        )
+    if str(draft.get("question")).casefold() in ("total", "sum"):
+        raise ValueError("this looks like a row of totals. Remove it.")
     # A row with accepted answers and neither a reply nor a grade is a plain question.
-    is_logged = "right" in columns and bool(given.keys() & {"right", "reply"} or "answers" not in given)
-    if is_logged:
-        draft["right"] = _grade(row, given, columns["right"])
-    if is_logged or "reply" in given:
-        draft["reply"] = _reply(row, given.get("reply", ""))
-    by_column = [
-        {"label": label, "text": _text(row, given[label])} for label in sorted(given) if len(label) == 1
-    ]
-    draft["choices"] = _options(_unpacked(given.get("choices")), row) or (
-        by_column if len(by_column) > 1 else []
+    is_logged = "right" in roles and (
+        "reply" in given or "answers" not in given or ("right" in given and "reply" in roles)
     )
+    if is_logged:
+        draft["right"] = _grade(given.get("right", ""), roles["right"])
+    if is_logged or "reply" in given or (labelled and cells.get(roles.get("reply", "")) == ""):
+        draft["reply"] = _reply(given.get("reply", ""), is_read=is_logged or not labelled)
+    by_column = [
+        {"label": label, "text": text_of(given[label])} for label in sorted(given) if len(label) == 1
+    ]
+    draft["choices"] = _options(unpacked(given.get("choices"))) or (by_column if len(by_column) > 1 else [])
     answers = [
         answer
         # A data set's best answer leads, since the first is the main one. Aliases follow it.
         for role in sorted(
-            ("answers", "aliases"), key=lambda role: plain_name(columns.get(role)) != "bestanswer"
+            ("answers", "aliases"), key=lambda role: plain_name(roles.get(role)) != "bestanswer"
         )
         if role in given
-        for answer in _answers(row, given[role], is_list=plain_name(columns[role]).endswith("s"))
+        for answer in _answers(given[role], is_list=plain_name(roles.get(role, "")).endswith("s"))
     ]
-    if str(draft.get("question")).casefold() in ("total", "sum"):
-        raise CredenceError(f"{row.place} looks like a row of totals. Remove it.")
-    draft["answers"] = list(dict.fromkeys(_label_of(answer, draft["choices"]) for answer in answers))
-    if any(answer.startswith("{") and isinstance(_unpacked(answer), dict) for answer in answers):
-        draft.setdefault("task", "json")
-    draft["labelled"] = bool(answers) or (labelled and not is_logged)
-    return draft
-
-
-def _grade(row: Row, given: Json, column: str) -> bool:
-    grade = _text(row, given.get("right", ""))
-    if grade.casefold() not in _GRADES:
-        raise CredenceError(
-            f"{row.place}: `{column}` must say right or wrong, as true/false, yes/no or 1/0, and says "
-            f"`{grade}`. If it holds accepted answers, give --column answers={column}."
+    # In other tools an empty cell is an answer that nobody gave, and not one that the passage lacks.
+    if labelled and not answers and not is_logged and "answers" in columns.exported:
+        raise ValueError(
+            f"`{roles['answers']}` does not give one plain answer. Mend the row, or name another column "
+            "with --column answers=NAME. For questions alone, give --no-labels."
         )
-    return _GRADES[grade.casefold()]
+    match unpacked(answers[0]) if answers else None:
+        case dict() | [dict(), *_]:
+            draft.setdefault("task", "json")
+    return draft | {
+        "answers": answers,
+        "labelled": bool(answers) or (labelled and not is_logged),
+        "request": _request(given),
+        **_context(given.get("context"), roles.get("context")),
+    }
 
 
-def _reply(row: Row, value: Any) -> str:
+def _chat(given: Json) -> tuple[list[Json], Json | None]:
+    """The messages to send, and the assistant's turn that closes them."""
+    match unpacked(given.get("messages")) or None, unpacked(given.get("question")):
+        case None, [{"role": _}, *_] as chat:
+            pass
+        case None, _:
+            return [], None
+        case str(), question if question:  # a remark, in a column that happens to have this name
+            return [], None
+        case chat, _:
+            pass
+    chat = checked_chat(chat)
+    if not any(message["role"] == "user" for message in chat):
+        raise ValueError("`messages` holds no turn of the user's")
+    return (chat[:-1], chat[-1]) if chat[-1]["role"] == "assistant" else (chat, None)
+
+
+def _request(given: Json) -> Json:
+    request: Json = {}
+    for name in (name for name in given if name in _REQUEST_FIELDS and given[name] != []):
+        try:
+            request |= RequestFields(**{name: unpacked(given[name])}).model_dump(exclude_none=True)
+        except ValidationError as error:
+            if str(given[name])[0] in "[{":  # plain text, such as a file's name, is no field of a request
+                raise ValueError(
+                    f"`{name}` is not valid in a request: {error.errors()[0]['msg']}. "
+                    "Mend or rename the column. If it holds passages, give --column context=NAME."
+                ) from None
+    return request
+
+
+def _context(value: Any, column: str | None) -> Json:
+    if not isinstance(items := unpacked(value), list) or (
+        isinstance(value, str) and plain_name(column) in ("context", "passage")
+    ):
+        return {"context": value}
+    if any(isinstance(item, dict) for item in items):
+        raise ValueError(f"`{column}` holds objects. Name their text with --column context={column}.FIELD.")
+    passages = list(filter(None, map(text_of, items)))
+    return {"context": "\n\n".join(passages) or None, "passages": passages}
+
+
+def _grade(value: Any, column: str) -> bool:
+    if (grade := str(value).strip().casefold()) not in _GRADES:
+        raise ValueError(
+            f"`{column}` must say right or wrong, as true/false, yes/no or 1/0, and says "
+            f"`{value}`. If it holds accepted answers, give --column answers={column}."
+        )
+    return _GRADES[grade]
+
+
+def _reply(value: Any, is_read: bool) -> str:
     match value:
-        case {"role": _, "tool_calls": [_, *_]}:
-            raise CredenceError(f"{row.place}: the reply is a tool call, which cannot be read from a log.")
+        case {"choices": [{"message": message}, *_]}:
+            return _reply(message, is_read)
+        case {"role": _, "tool_calls": [_, *_]} if is_read:
+            raise ValueError("the reply is a tool call, which cannot be read from a log.")
+    return _said(value) if is_read or isinstance(value, dict | list) else str(value).strip()
+
+
+def _said(value: Any) -> str:
+    """One answer as text. Calls become JSON of their names and arguments."""
+    match value:
+        case {"role": _, "tool_calls": [_, *_] as calls} | ([{"function": {"name": _}}, *_] as calls):
+            value = _call(calls[0]) if len(calls) == 1 else list(map(_call, calls))
+        case {"role": _, "function_call": dict(call)} | ({"function": {"name": _}} as call):
+            value = _call(call)
         case {"role": _, "content": _}:
-            return message_text(value)
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else _text(row, value)
+            return message_text(checked_chat([value])[0])
+    is_json = isinstance(value, dict | list)
+    return json.dumps(value, ensure_ascii=False, default=str) if is_json else text_of(value)
 
 
-def _unpacked(value: Any) -> Any:
-    """A list that a table holds as JSON, or as Python prints it."""
-    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, RecursionError):
-                return parse(value)
-    return value
+def _call(call: Any) -> Json:
+    match call:
+        case {"function": {"name": str(name), **rest}} | {"name": str(name), **rest}:
+            if isinstance(arguments := unpacked(rest.get("arguments") or {}), dict):
+                return {"name": name, "arguments": arguments}
+    raise ValueError("a tool call needs a `name`, and `arguments` that are a JSON object.")
 
 
-def _text(row: Row, value: Any) -> str:
-    if isinstance(value, float) and value == value:
-        return f"{value:.15g}"
-    if not isinstance(value, str | int):
-        raise CredenceError(
-            f"{row.place}: `{value}` is neither text nor a number. A spreadsheet may have converted it."
-        )
-    return str(value).strip()
-
-
-def _answers(row: Row, value: Any, is_list: bool) -> list[str]:
-    match _unpacked(value):
+def _answers(value: Any, is_list: bool) -> list[str]:
+    match unpacked(value):
         case {"value": main, "aliases": list(aliases)}:  # TriviaQA
             found: Iterable[Any] = [main, *aliases]
         case {"text": list(found), **rest} if rest.keys() <= {"answer_start"}:  # SQuAD
             pass
-        case list(found):
+        case [{"role": _} | {"answer_start": _}, *_] as items:
+            found = [item.get("text", item) if isinstance(item, dict) else item for item in items]
+        case [dict() as first, *_] as items if not is_list or "function" in first:  # one answer in parts
+            found = [items]
+        case list(found) if is_list or found is value or all(isinstance(item, str) for item in found):
             pass
-        case dict(record):
-            found = [json.dumps(record, ensure_ascii=False, default=str)]
+        case list():  # such as the interval [0, 1]
+            found = [value]
         case str(text) if _NO_VALUE.fullmatch(text):  # in a list it was put on purpose
-            raise CredenceError(f"{row.place}: the answer `{text}` stands for a missing value.")
+            raise ValueError(f"the answer `{text}` stands for a missing value.")
         case str(text) if worked := _WORKED_SOLUTION.search(text):  # GSM8K
             found = [worked[1]]
         case str(text) if is_list:
             found = re.split(r"[;|\n]", text)
         case other:
             found = [other]
-    return list(filter(None, (_text(row, answer) for answer in found)))
+    return list(filter(None, (_said(answer).strip() for answer in found)))
 
 
-def _options(value: Any, row: Row) -> list[Json]:
+def _options(value: Any) -> list[Json]:
     match value:
-        case {"label": list(labels), "text": list(texts)}:
-            pairs: Iterable[tuple[Any, Any]] = zip(labels, texts, strict=False)
+        case {"label": list(labels), "text": list(texts)} if len(labels) == len(texts):
+            pairs: Iterable[tuple[Any, Any]] = zip(labels, texts, strict=True)
         case dict():
             pairs = value.items()
-        case [dict(), *_]:
+        case list() if all(isinstance(option, dict) for option in value):
             named = ({plain_name(key): item for key, item in option.items()} for option in value)
             pairs = ((option.get("label"), option.get("text")) for option in named)
-        case list():
+        case list() if len(value) <= 26 and not any(isinstance(option, dict) for option in value):
             pairs = zip(string.ascii_uppercase, value, strict=False)
         case None:
             pairs = ()
         case _:
-            raise CredenceError(
-                f"{row.place}: `choices` must be a list. Or give each option a column: A, B and so on."
+            raise ValueError(
+                "`choices` must be a list of up to 26 texts, or of objects with a `label` and a `text`. "
+                "Or give each option a column: A, B and so on."
             )
-    return [{"label": _text(row, label), "text": _text(row, text)} for label, text in pairs]
-
-
-def _label_of(answer: str, options: list[Json]) -> str:
-    """A number is settled over the whole file: it may be an option's text, or its place."""
-    for key in ("label", *["text"] * (not answer.isdecimal())):
-        if option := next(
-            (option for option in options if option[key].casefold() == answer.casefold()), None
-        ):
-            return str(option["label"])
-    return answer
+    return [{"label": text_of(label), "text": text_of(text)} for label, text in pairs]

@@ -1,19 +1,29 @@
 """From a file, or a data set of the hub, to rows that know where they stand."""
 
 import csv
+import gzip
 import io
 import json
+import logging
 import string
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from yarl import URL
 
-from credence.data.files.columns import is_header, plain_name
+from credence.data.files.cells import plain_name
+from credence.data.files.columns import is_header
+from credence.data.files.workbooks import read_sheets
+from credence.data.reading import printable
 from credence.errors import CredenceError
+
+logger = logging.getLogger(__name__)
 
 HUB = "hf://"
 _SEPARATORS, _NO_SEPARATOR = ",;\t|", "\0"
@@ -37,6 +47,7 @@ class Row:
     place: str
     fields: dict[str, Any]
     decimal_comma: bool = False  # whether it comes from a kind of file that may write 1.5 as 1,5
+    is_short: bool = False  # whether it has fewer cells than its header
 
 
 def read_rows(source: str, layout: Layout) -> list[Row]:
@@ -44,25 +55,28 @@ def read_rows(source: str, layout: Layout) -> list[Row]:
         return _hub_rows(source)
     path = Path(source)
     try:
-        match path.suffix.lower():
+        is_gzipped = path.suffix.lower() == ".gz"
+        content = io.BytesIO(gzip.decompress(path.read_bytes()) if is_gzipped else path.read_bytes())
+        match (Path(path.stem) if is_gzipped else path).suffix.lower():
             case ".csv" | ".tsv" | ".tab":
-                return _delimited_rows(path, layout)
-            case ".xlsx" | ".xlsm" | ".xls" | ".ods":
-                return _sheet_rows(path, layout)
+                return _delimited_rows(path, io.TextIOWrapper(content, layout.encoding).read(), layout)
+            case ".xlsx" | ".xlsm" | ".xls" | ".ods" as suffix:
+                return _sheet_rows(path, read_sheets(content, suffix), layout)
             case ".parquet":
-                return _parquet_rows(path)
+                import pyarrow.parquet
+
+                return _numbered(path, pyarrow.parquet.ParquetFile(content).read().to_pylist())
             case _:
-                return _json_rows(path, layout)
+                return _json_rows(path, io.TextIOWrapper(content, layout.encoding).read(), layout)
     except UnicodeError as error:
         raise CredenceError(
             f"{path} is not {layout.encoding} text ({error}). Save it as UTF-8, or give --encoding."
         ) from None
-    except (OSError, LookupError, ValueError, RecursionError) as error:
+    except (OSError, LookupError, ValueError, RecursionError, EOFError, zlib.error) as error:
         raise CredenceError(f"Cannot read {path}: {error}") from None
 
 
-def _json_rows(path: Path, layout: Layout) -> list[Row]:
-    text = path.read_text(layout.encoding)
+def _json_rows(path: Path, text: str, layout: Layout) -> list[Row]:
     first_line = text.lstrip().partition("\n")[0].strip()
     if (
         not (first_line.startswith("{") and first_line.endswith("}") and text.strip() != first_line)
@@ -95,12 +109,6 @@ def _numbered(source: object, values: Iterable[Any]) -> list[Row]:
     return [_row(f"{source}, row {number}", value) for number, value in enumerate(values, start=1)]
 
 
-def _parquet_rows(path: Path) -> list[Row]:
-    import pyarrow.parquet
-
-    return _numbered(path, pyarrow.parquet.read_table(path).to_pylist())
-
-
 def _hub_rows(source: str) -> list[Row]:
     import datasets
 
@@ -116,31 +124,30 @@ def _hub_rows(source: str) -> list[Row]:
         raise CredenceError(f"Cannot load {source}: {error}") from None
 
 
-def _sheet_rows(path: Path, layout: Layout) -> list[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
-    except CalamineError as error:
-        raise ValueError(error) from None
-    grids = [
-        _filled((f"{path}, sheet {name}, row {number}", cells) for number, cells in enumerate(rows, start=1))
-        for name, rows in sheets.items()
-    ]
-    tables = [rows for grid in grids if (rows := _table(list(grid), layout)) is not None]
+def _sheet_rows(path: Path, sheets: dict[str, list[list[Any]]], layout: Layout) -> list[Row]:
+    grids = {
+        name: list(
+            _filled((f"{path}, sheet {name}, row {n}", cells) for n, cells in enumerate(rows, start=1))
+        )
+        for name, rows in zip(map(printable, sheets), sheets.values(), strict=True)
+    }
+    tables = {name: rows for name in grids if (rows := _table(grids[name], layout)) is not None}
     if not tables:
         raise _no_header(path)
-    return [row for rows in tables for row in rows]
+    known = [plain_name(name) for rows in tables.values() for row in rows[:1] for name in row.fields if name]
+    for name in (name for name in grids if grids[name] and name not in tables):
+        for place, cells in grids[name][:-1][:_MOST_TITLE_ROWS]:
+            if sum(bool(get_close_matches(plain_name(cell), known, cutoff=0.8)) for cell in cells) > 1:
+                raise CredenceError(f"{place} looks like a misspelt header. Give it the other sheets' names.")
+        logger.warning(
+            "%s: the sheet %s has no header with a question and an answer, and is left out", path, name
+        )
+    return [row for rows in tables.values() for row in rows]
 
 
-def _delimited_rows(path: Path, layout: Layout) -> list[Row]:
+def _delimited_rows(path: Path, text: str, layout: Layout) -> list[Row]:
     """The separator is the one under which a header appears, so it is never guessed from the data."""
     csv.field_size_limit(_MOST_CELL_CHARACTERS)
-    text = path.read_text(layout.encoding)
 
     def grid(separator: str, strict: bool) -> Iterator[tuple[str, list[str]]]:
         reader, line = (
@@ -166,22 +173,23 @@ def _delimited_rows(path: Path, layout: Layout) -> list[Row]:
         ending = (header(_NO_SEPARATOR) or headers[separator])[0][-1]
         separator = ending if ending in _SEPARATORS else _NO_SEPARATOR
     rows = _table(list(_filled(grid(separator, strict=True))), layout) or []
-    return [Row(row.place, row.fields, decimal_comma=separator == ";") for row in rows]
+    return [replace(row, decimal_comma=separator == ";") for row in rows]
 
 
 def _filled(grid: _Grid) -> Iterator[tuple[str, list[Any]]]:
-    """Without empty rows, or the empty cells at a row's end."""
+    """Without empty rows, or the spaces around cells."""
     for place, cells in grid:
-        cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
-        while cells and cells[-1] == "":
-            cells.pop()
-        if cells:
+        if _trimmed(cells := [cell.strip() if isinstance(cell, str) else cell for cell in cells]):
             yield place, cells
+
+
+def _trimmed(cells: list[Any]) -> list[Any]:
+    return cells[: max((number for number, cell in enumerate(cells, start=1) if cell != ""), default=0)]
 
 
 def _header(grid: list[tuple[str, list[Any]]], layout: Layout) -> tuple[list[str], int] | None:
     """The columns' names, and the index of the first row of data."""
-    top = [cells for _, cells in grid[: _MOST_TITLE_ROWS + 1]]
+    top = [_trimmed(cells) for _, cells in grid[: _MOST_TITLE_ROWS + 1]]
     named = [is_header(cells, layout.columns, layout.labelled) for cells in top]
     for index, cells in enumerate(top):
         is_title = len(cells) == 1 and any(named[index + 1 : index + 2])  # such as "Questions"
@@ -205,17 +213,18 @@ def _table(grid: list[tuple[str, list[Any]]], layout: Layout) -> list[Row] | Non
     if not (header := _header(grid, layout)):
         return None
     names, start = header
-    plain = list(map(plain_name, names))
-    if twice := next((name for name in names if name and plain.count(plain_name(name)) > 1), None):
-        raise CredenceError(f"{grid[start - 1][0]}: two columns are named `{twice}`.")
+    counts = Counter(plain := list(map(plain_name, names)))
+    if twice := next((name for name in names if name and counts[plain_name(name)] > 1), None):
+        raise CredenceError(f"{grid[start - 1][0]}: two columns are named `{printable(twice)}`.")
     rows = []
-    for place, cells in grid[start:]:
-        if len(cells) > len(names):
+    for place, written in grid[start:]:
+        if len(cells := _trimmed(written)) > len(names):
             raise CredenceError(
                 f"{place} has {len(cells)} cells, and the header {len(names)}. Is a separator unquoted?"
             )
         if list(map(plain_name, cells)) != plain:  # files that were joined repeat their header
-            rows.append(Row(place, dict(zip(names, cells + [""] * len(names), strict=False))))
+            fields = dict(zip(names, cells + [""] * len(names), strict=False))
+            rows.append(Row(place, fields, is_short=len(written) < len(names)))
     return rows
 
 
@@ -223,5 +232,5 @@ def _no_header(path: Path) -> CredenceError:
     return CredenceError(
         f"{path} has no header that names a question and an answer in its first {_MOST_TITLE_ROWS} rows. "
         "Add one, or name its columns with --column question=NAME --column answers=NAME. "
-        "For questions alone, `fit` takes --no-labels."
+        "For questions alone, give --no-labels."
     )

@@ -1,0 +1,58 @@
+"""What one cell holds: text, a packed list or object, or a value at the end of a path."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+# `datasets` and pandas write a list as NumPy prints it: with no commas, or as array([...], dtype=...).
+_NUMPY = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|array(?=\()|,\s*dtype=[^)]*"""
+    r"""|((?<=['"\d.}\])])\s+(?=['"{\[]|-?\d|array))"""
+)
+
+
+def plain_name(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name)).casefold()
+
+
+def unpacked(value: Any) -> Any:
+    """The list or object that a text holds as JSON, or as Python prints it. Any other value as it is."""
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
+        for parse in (json.loads, _from_python):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return found if isinstance(found := parse(value), list | dict) else value
+    return value
+
+
+def _from_python(text: str) -> Any:
+    return ast.literal_eval(_NUMPY.sub(lambda found: found[1] or ("," if found[2] else ""), text))
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, float) and value == value:
+        return f"{value:.15g}"
+    if not isinstance(value, str | int):
+        raise ValueError(f"`{value}` is neither text nor a number. A spreadsheet may have converted it.")
+    return str(value).strip()
+
+
+def steps_of(path: str) -> list[str]:
+    return re.findall(r"[^.\[\]]+", path) or [path]
+
+
+def at_path(value: Any, steps: list[str]) -> Any:
+    """The value at a path, or LookupError. A name that follows a list is looked up in each of its items."""
+    if not steps:
+        return value
+    match unpacked(value):
+        case list(items) if re.fullmatch(r"-?\d+", steps[0]):
+            return at_path(items[int(steps[0])], steps[1:])
+        case list(items):
+            return [at_path(item, steps) for item in items]
+        case dict(fields):
+            return at_path(
+                {plain_name(name): fields[name] for name in fields}[plain_name(steps[0])], steps[1:]
+            )
+    raise LookupError(steps[0])
