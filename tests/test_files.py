@@ -185,6 +185,7 @@ def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
         ("q.jsonl", [ROW | {"choices": ["b", {"label": "A", "text": "a"}]}], "row 1: `choices` must be"),
         ("q.jsonl", [ROW | {"messages": user(["Who?"])}], "row 1: `messages.0.content`"),
         ("q.jsonl", [ROW | {"messages": user(5)}], "row 1: `messages.0.content`"),
+        ("q.jsonl", [ROW | {"context": "\ud83d"}], "row 1: .*surrogates"),
         ("q.jsonl", [ROW | {"tools": ["hammer"]}], "row 1: `tools` is not valid in a request"),
         ("q.jsonl", [ROW | {"contexts": [{"text": "a"}]}], "--column context=contexts.FIELD"),
         ("q.jsonl.gz", gzip.compress(json.dumps(ROW).encode(), mtime=0)[:-9], "Cannot read"),

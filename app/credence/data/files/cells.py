@@ -3,7 +3,9 @@
 import ast
 import json
 import re
+from collections.abc import Hashable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 # `datasets` and pandas write a list as NumPy prints it: with no commas, or as array([...], dtype=...).
@@ -13,7 +15,8 @@ _NUMPY = re.compile(
 )
 
 
-def plain_name(name: object) -> str:
+@lru_cache(maxsize=4096, typed=True)
+def plain_name(name: Hashable) -> str:
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
@@ -27,7 +30,8 @@ def unpacked(value: Any) -> Any:
 
 
 def _from_python(text: str) -> Any:
-    return ast.literal_eval(_NUMPY.sub(lambda found: found[1] or ("," if found[2] else ""), text))
+    value = ast.literal_eval(_NUMPY.sub(lambda found: found[1] or ("," if found[2] else ""), text))
+    return json.loads(json.dumps(value))  # refuses what JSON cannot hold, such as the set {1, 2}
 
 
 def text_of(value: Any) -> str:

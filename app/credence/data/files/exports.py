@@ -28,8 +28,9 @@ class Export:
             ) from None
 
 
-def matching(pattern: str, names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+@lru_cache(maxsize=1024)
+def matching(pattern: str, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if re.fullmatch(pattern, name, re.IGNORECASE))
 
 
 @lru_cache(maxsize=256)

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 # Nobody can mend a row of the hub's, so this share of a data set may be left out.
 _MOST_BAD_HUB_ROWS = 0.01
 _NUMERIC_SHARE = 0.9
-_LOOKS_NUMERIC = re.compile(r"[-+−$€£(]*[\d.,][\d.,'’\s/]*(?:[)%€]|[eE][-+]?\d\d?)?")
+_LOOKS_NUMERIC = re.compile(r"[-+−$€£(]*[\d.,][\d.．,'’\s/]*(?:[-)%€]|[eE][-+]?\d\d?)?")
 _SCIENTIFIC = re.compile(r"-?\d+(?:\.\d+)?[eE][-+]?\d\d?")
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _PLAIN = Export("", "")
@@ -45,6 +45,7 @@ def read_questions(source: str | Path, layout: Layout) -> Reading:
             for fields in export.unpack(row.fields):
                 cells, columns = cells_of(fields, export, layout.columns)
                 drafts.append((row, draft := draft_of(cells, columns, layout.labelled)))
+                str(draft["context"]).encode()  # half of an escaped character would fail later, in a digest
                 reading.note(export.name, columns.roles, columns.ignored)
                 if row.is_short and draft["labelled"] and not draft["answers"] and draft["context"]:
                     raise ValueError("a cell is missing. If the passage holds no answer, give an empty one.")
