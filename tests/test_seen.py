@@ -52,6 +52,13 @@ def test_a_question_is_seen_with_or_without_its_options(measured, released):
     assert len({q.question for q in left} - {q.question for q in fit}) == 10
 
 
+def test_too_few_passages_for_retrieval_count_as_none():
+    with pytest.raises(CredenceError, match="fitted on every question"):
+        unseen_questions(
+            ON_PASSAGES[:9], Source(data="q", retrieval=900), kept(ON_PASSAGES[:6], released=True)
+        )
+
+
 def test_a_file_that_was_all_seen_is_refused():
     with pytest.raises(CredenceError, match="fitted on every question of q"):
         unseen_questions(WITH_OPTIONS, Source(data="q"), kept(WITH_OPTIONS, released=True))

@@ -73,13 +73,21 @@ def chosen_from(found: list[Question], source: Source) -> list[Question]:
 def unseen_questions(found: list[Question], source: Source, seen: set[str]) -> list[Question]:
     """What `chosen_from` gives of the questions that no fit saw: a score on the others would flatter it."""
     left = without_seen(found, seen, source.retrieval)
-    chosen = [q for q in chosen_from(left, source) if q.fingerprint not in seen] if left else []
-    if left_out := len(found) - len(left):
-        if not chosen:
-            raise CredenceError(
-                f"The adapter was fitted on every question of {source.name}. Measure it on others."
-            )
-        logger.info("%d questions of %s are left out: the adapter was fitted on them", left_out, source.name)
+    if len(left) == len(found):
+        return chosen_from(found, source)
+    logger.info(
+        "%d questions of %s are left out: the adapter was fitted on them, or on their passages",
+        len(found) - len(left),
+        source.name,
+    )
+    try:
+        chosen = chosen_from(left, source) if left else []
+    except CredenceError:  # too few passages are left for retrieval
+        chosen = []
+    if not (chosen := [question for question in chosen if question.fingerprint not in seen]):
+        raise CredenceError(
+            f"The adapter was fitted on every question of {source.name}. Measure it on others."
+        )
     return chosen
 
 
