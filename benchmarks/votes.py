@@ -17,7 +17,7 @@ from harness import eval_client
 from matplotlib import pyplot
 from scipy.stats import beta
 
-from credence.adapter.format import Ballot, Record
+from credence.adapter.calibration import Ballot, Record
 from credence.answers.embedder import Embedder
 from credence.answers.equivalence import Clusters, same_answer
 from credence.answers.grading import is_right

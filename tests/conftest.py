@@ -97,6 +97,13 @@ async def fake():
         yield engine
 
 
+@pytest.fixture(params=["read", "tap"])
+def either_signal(request, fake):
+    """The scripted vLLM, without the plugin and with it."""
+    fake.taps = request.param == "tap"
+    return fake
+
+
 @pytest.fixture
 def store(tmp_path):
     with closing(RunStore(tmp_path / "run.sqlite")) as opened:

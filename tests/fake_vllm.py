@@ -1,23 +1,28 @@
 """A scripted stand-in for vLLM's HTTP API, for the faults that a real one will not show on demand.
 
-A token is one character. Run as a program, it takes vLLM's --host and --port, and echoes each question.
+A token is one character. With `taps`, it has the plugin, and a state is the logit of `belief` and a 1.
+ Run as a program, it takes vLLM's --host and --port, and echoes each question.
 """
 
 import argparse
 import asyncio
+import base64
 import json
 import math
 import random
 from collections import deque
 from contextlib import asynccontextmanager
 
+import numpy as np
 from aiohttp import web
 
-from credence.adapter.canaries import record_canaries, tokenizer_hash
-from credence.adapter.feature_names import COUNTS
-from credence.adapter.format import SegmentFit, load_adapter
+from credence.adapter.calibration import SegmentFit
+from credence.adapter.canaries import record_canaries, tapped_canaries, tokenizer_hash
+from credence.adapter.feature_names import READ_FEATURES, TAP_FEATURES
+from credence.adapter.format import TapFit, load_adapter
 from credence.adapter.readout import Calibrator, Expert, Readout
 from credence.adapter.scope import Scope
+from credence.adapter.tap_head import Matrix, TapHead
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm.engine import VllmEngine
 from credence.settings import STRATEGIES
@@ -28,6 +33,8 @@ LORA = "credence-lora-0"
 END_OF_TURN = 2
 HEAD = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": NAME}
 SCRIPTED_ROWS = [7, 8]
+LAYER = 20
+PROVEN = {"brier_skill": 0.2, "auroc_interval": [0.7, 0.8]}
 
 
 class FakeVllm:
@@ -64,6 +71,11 @@ class FakeVllm:
         self.lora_enabled = False
         self.lora_leaks = False  # into other reads, once it has been in a batch
         self.model_in_batch = NAME
+        self.taps = False
+        self.tap_state = {"protocol": 1, "active": True, "layers": [LAYER], "width": 2}
+        self.projections = {f"raw:{LAYER}": None}
+        self.spoil_state = lambda state: state
+        self.opening = ""  # of every prompt, as a chat template writes it
         self.chats = []
         self.reads = []
         self.open_reads = 0
@@ -71,6 +83,8 @@ class FakeVllm:
         self.app = web.Application()
         self.app.on_response_prepare.append(self.note_key)
         self.app.router.add_get("/v1/models", self.models)
+        self.app.router.add_get("/v1/tap", self.tap)
+        self.app.router.add_post("/v1/tap/projections", self.upload)
         self.app.router.add_get("/metrics", self.metrics)
         self.app.router.add_post("/detokenize", self.detokenize)
         self.app.router.add_post("/tokenize", self.tokenize)
@@ -84,7 +98,7 @@ class FakeVllm:
         return [ord(character) + self.token_offset for character in text]
 
     def prompt(self, messages):
-        return self.encode("".join(str(message["content"]) for message in messages))
+        return self.encode(self.opening + "".join(str(message["content"]) for message in messages))
 
     async def adapter(self, name="smollm2-135m"):
         """A shipped read-out, with this engine's canaries."""
@@ -95,16 +109,19 @@ class FakeVllm:
         canaries = await record_canaries(self.engine, NAME, shipped.readouts["answer"].rows)
         identity = {"base_model": NAME, "tokenizer_hash": await tokenizer_hash(self.engine, NAME)}
         self.reads.clear()
-        return shipped.model_copy(update=identity | {"canaries": canaries})
+        return shipped.model_copy(update=identity | {"canaries": canaries, "tap": None})
 
     async def scripted_adapter(self, **parts):
         """Each of its scores is `belief` of the text that was read."""
         readouts = {}
-        for purpose, count in COUNTS.items():
+        for purpose, names in READ_FEATURES.items():
+            count = len(names)
             expert = Expert(
                 source="", bias=0, gate_bias=0, weights=[1] + [0] * count, gate_weights=[0] * (count + 1)
             )
-            readouts[purpose] = Readout(rows=SCRIPTED_ROWS, calibrator=Calibrator(), experts=[expert])
+            readouts[purpose] = Readout(
+                rows=SCRIPTED_ROWS, features=names, calibrator=Calibrator(), experts=[expert]
+            )
         segments = SegmentFit(
             calibrators=dict.fromkeys(STRATEGIES, Calibrator()),
             surprisal_threshold=0.1,
@@ -114,8 +131,75 @@ class FakeVllm:
         canaries = await record_canaries(self.engine, NAME, SCRIPTED_ROWS)
         scope = Scope(max_temperature=1, max_prompt_tokens=10**6, max_answer_tokens=10**6)
         own = {"readouts": readouts, "segments": segments, "canaries": canaries, "scope": scope}
-        own["supplied_scope"] = scope.model_copy(update={"max_answer_tokens": 100})
-        return (await self.adapter()).model_copy(update=own | parts)
+        own["head_scopes"] = {"supplied": scope.model_copy(update={"max_answer_tokens": 100})}
+        own["held_out"] = dict.fromkeys(["all", *READ_FEATURES, "votes", "sca"], PROVEN)
+        adapter = (await self.adapter()).model_copy(update=own | parts)
+        if self.taps:
+            adapter.tap = await self.scripted_tap(adapter)
+        return adapter
+
+    async def scripted_tap(self, adapter):
+        heads = {}
+        for purpose in adapter.readouts:
+            names = TAP_FEATURES[purpose]
+            rows = Matrix.of(np.array([[1, 0]]), np.zeros(1))
+            never = Matrix.of(np.array([[0, -1]]), np.zeros(1))
+            head = {"pools": ["last"], "surprisal_slopes": [], "weights": [0] * len(names), "bias": 0}
+            heads[purpose] = TapHead(rows=rows, scope_tests=never, features=names, **head)
+        shared = {
+            name: getattr(adapter, name) for name in ("held_out", "segments", "votes", "sca", "evidence")
+        }
+        fit = TapFit(layer=LAYER, heads=heads, **shared)
+        found = await tapped_canaries(self.engine, NAME, fit.tap, adapter.canaries)
+        for purpose, head in heads.items():
+            head.canary_rows = found.reshape(len(adapter.canaries), -1)[:, fit.columns[purpose]].tolist()
+        return fit
+
+    async def tap(self, request):
+        if not self.taps:
+            raise web.HTTPNotFound
+        return web.json_response(self.tap_state)
+
+    async def upload(self, request):
+        body = await request.json()
+        if not self.tap_state["active"]:
+            raise web.HTTPConflict
+        weight, bias = (np.frombuffer(base64.b64decode(body[name]), "<f4") for name in ("weight", "bias"))
+        self.projections[body["name"]] = weight.reshape(len(bias), 2), bias
+        return web.json_response({})
+
+    def tapper(self, body, prompt):
+        """A function that adds the plugin's pieces to each of a reply's chunks in turn."""
+        name, written = (body.get("vllm_xargs") or {}).get("credence_tap"), {}
+        if not (self.taps and name):
+            return lambda chunk: chunk
+        if name not in self.projections or not self.tap_state["active"]:
+            raise web.HTTPConflict
+
+        def tapped(chunk):
+            pieces = []
+            for choice in chunk["choices"]:
+                before, ids = written.get(choice["index"], prompt), choice["token_ids"]
+                written[choice["index"]] = before + ids
+                piece = {"index": choice["index"], "logprobs": [self.token_logprob] * len(ids)}
+                piece["tokens"] = ["<end>" if token == END_OF_TURN else chr(token) for token in ids]
+                pieces.append(piece | {"rows": self.rows(name, [before + ids[:i] for i in range(len(ids))])})
+                if "logprobs" not in body:
+                    choice["logprobs"] = None
+            return chunk | {"tap": pieces}
+
+        return tapped
+
+    def rows(self, name, texts):
+        beliefs = (self.belief("".join(map(chr, text))) for text in texts)
+        states = [self.spoil_state([math.nan if p is None else math.log(p / (1 - p)), 1]) for p in beliefs]
+        states = np.reshape(states, (-1, 2))
+        rows = (
+            np.hstack([states, states])
+            if "raw" in name
+            else states @ self.projections[name][0].T + self.projections[name][1]
+        )
+        return base64.b64encode(rows.astype("<f4").tobytes()).decode()
 
     async def models(self, request):
         if not self.up:
@@ -140,13 +224,8 @@ class FakeVllm:
         body = await request.json()
         if body.get("return_token_ids"):
             return await self.go_on(request, body)
-        if "prompt_logprobs" in body:
-            assert not self.lora_enabled, "this kills a real vLLM"
-            steps = [
-                {token: {"logprob": self.token_logprob, "decoded_token": chr(token)}}
-                for token in body["prompt"]
-            ]
-            return web.json_response({"choices": [{"prompt_logprobs": [None, *steps[1:]]}]})
+        if "prompt_logprobs" in body or (self.taps and "vllm_xargs" in body):
+            return self.replay(body)
         if body.get("stream"):
             self.model_in_batch = body["model"]
             return web.Response(body=b'data: {"choices": []}\n\ndata: [DONE]\n\n')
@@ -173,14 +252,28 @@ class FakeVllm:
         usage = {"prompt_tokens_details": {"cached_tokens": len(body["prompt"]) // 4 * 4}}
         return web.json_response({"choices": [{"logprobs": logprobs}], "usage": usage})
 
-    def piece(self, key, message, text, last):
+    def replay(self, body):
+        assert not (self.lora_enabled and "prompt_logprobs" in body), "this kills a real vLLM"
+        prompt, asked = body["prompt"], body.get("vllm_xargs") or {}
+        steps = [{token: {"logprob": self.token_logprob, "decoded_token": chr(token)}} for token in prompt]
+        choice = {"index": 0, "prompt_logprobs": [None, *steps[1:]], "token_ids": [END_OF_TURN]}
+        choice["logprobs"] = {"token_logprobs": [self.token_logprob]}
+        reply = self.tapper(body, prompt)({"choices": [choice]})
+        if "tap" in reply and "credence_tap_from" in asked:
+            texts = [prompt[: end + 1] for end in range(asked["credence_tap_from"], len(prompt) - 1)]
+            reply["tap"].insert(
+                0, {"index": 0, "prompt": True, "rows": self.rows(asked["credence_tap"], texts)}
+            )
+        return web.json_response(reply)
+
+    def piece(self, key, message, text, last, index=0):
         ends = last and self.finish_reason == "stop"
         tokens = [*text, "<end>"] if ends else list(text)
         entries = [
             {"token": t, "logprob": self.token_logprob, "bytes": [], "top_logprobs": []} for t in tokens
         ]
         return {
-            "index": 0,
+            "index": index,
             key: message,
             "logprobs": {"content": entries},
             "token_ids": self.encode(text) + [END_OF_TURN] * ends,
@@ -193,6 +286,7 @@ class FakeVllm:
             self.drop_next_chat = False
             request.transport.close()
             return web.Response()
+        tapped, indices = self.tapper(body, self.prompt(body["messages"])), range(body.get("n") or 1)
         self.chats.append(body)
         self.ranks.append((self.prompt(body["messages"]), request.headers.get("X-data-parallel-rank")))
         ids = {"prompt_token_ids": self.prompt(body["messages"])}
@@ -203,18 +297,23 @@ class FakeVllm:
             raise web.HTTPInternalServerError
         if not body.get("stream"):
             message = {"role": "assistant", "content": whole, "reasoning": self.reasoning or None}
-            choice = self.piece("message", message, self.reasoning + whole, last=True)
+            choices = [self.piece("message", dict(message), self.reasoning + whole, True, i) for i in indices]
             await self.chats_may_finish.wait()
             return web.json_response(
-                self.spoil_chunk(HEAD | ids | {"object": "chat.completion", "choices": [choice]})
+                self.spoil_chunk(tapped(HEAD | ids | {"object": "chat.completion", "choices": choices}))
             )
         opening = {"role": "assistant", "content": "", "reasoning": self.reasoning}
-        chunks = [HEAD | ids | {"choices": [self.piece("delta", opening, self.reasoning, last=False)]}]
+        chunks = [
+            HEAD | ids | {"choices": [self.piece("delta", opening, self.reasoning, False, i)]}
+            for i in indices
+        ]
         for start in range(0, len(whole), self.tokens_a_chunk):
             text = whole[start : start + self.tokens_a_chunk]
             last = start + self.tokens_a_chunk >= len(whole)
-            chunks.append(HEAD | {"choices": [self.piece("delta", {"content": text}, text, last)]})
-        return await self.send(request, chunks)
+            chunks += [
+                HEAD | {"choices": [self.piece("delta", {"content": text}, text, last, i)]} for i in indices
+            ]
+        return await self.send(request, map(tapped, chunks))
 
     async def go_on(self, request, body):
         self.continuations.append(body)
@@ -228,7 +327,7 @@ class FakeVllm:
                 "finish_reason": None if token else "stop",
             }
             chunks.append(HEAD | {"choices": [choice | {"token_ids": self.encode(token) or [END_OF_TURN]}]})
-        return await self.send(request, chunks)
+        return await self.send(request, map(self.tapper(body, body["prompt"]), chunks))
 
     async def send(self, request, chunks):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from credence.adapter.format import Ballot, Evidence, Record
+from credence.adapter.calibration import Ballot, Evidence, Record
 from credence.errors import CredenceError, RequestError
-from credence.policies import abstention
+from credence.policies import abstention, max_error
 from credence.policies.error_bound import error_bounds, promises
 from support import chunks_of, scripted_api, text_of, user
 from test_sampling_api import EARLY, PARTS, SCA, VOTE
@@ -24,6 +24,7 @@ def records(temperature, samples, *kinds):
             among_options=False,
             ballots=[Ballot(0, score)] * samples,
             right=[right] * samples,
+            own=True,
         )
         for score, *counts in kinds
         for right, count in zip((True, False), counts, strict=True)
@@ -41,8 +42,8 @@ WITH_EVIDENCE = PARTS | {"evidence": Evidence(calibration=RECORDS, held_out=RECO
 
 
 @pytest.fixture
-async def api(fake):
-    abstention._known_promises.clear()
+async def api(fake, either_signal):
+    max_error._known_promises.clear()
     fake.text, fake.reasoning = "☃ 7\n\n☃ 7", "☃"
     fake.belief = lambda text: 0.6 if "☃" in text else 0.5
     async with scripted_api(fake, WITH_EVIDENCE) as client:
@@ -154,15 +155,15 @@ def test_five_percent_needs_59_answers_without_an_error():
 
 
 @pytest.mark.parametrize("skew", [1, 2], ids=["calibrated", "overconfident"])
-@pytest.mark.parametrize("max_error", [0.1, 0.2])
-def test_the_bound_holds_in_95_of_100_trials_and_is_not_idle(skew, max_error):
+@pytest.mark.parametrize("bound", [0.1, 0.2])
+def test_the_bound_holds_in_95_of_100_trials_and_is_not_idle(skew, bound):
     """Scores are uniform, and an answer is right with probability score ** skew."""
     rng, errors = np.random.default_rng(0), []
     for _ in range(1000):
         scores = rng.random((2, 2000))
         pilot, test = np.stack([scores, rng.random((2, 2000)) < scores**skew], axis=-1)
-        if (least := promises(pilot, test).threshold_for(max_error)) is not None:
+        if (least := promises(pilot, test).threshold_for(bound)) is not None:
             errors.append(1 - (1 - least ** (skew + 1)) / (skew + 1) / (1 - least))
-    assert sum(error > max_error for error in errors) <= 50
+    assert sum(error > bound for error in errors) <= 50
     assert len(errors) > 300
-    assert np.mean(errors) > max_error / 2
+    assert np.mean(errors) > bound / 2

@@ -43,7 +43,7 @@ async def test_a_supplied_answer_is_scored_with_segments_and_nothing_is_generate
     assert fake.chats == []
 
 
-@pytest.mark.parametrize(("text", "score"), [("", None), ("word " * 30 + ".", 0.6)])
+@pytest.mark.parametrize(("text", "score"), [("", None), (PASSAGE, 0.6)])
 async def test_an_empty_or_unusually_long_supplied_answer_is_out_of_scope(api, text, score):
     confidence = (await api.call("confidence/score", {"messages": answered("Why?", text)}))["confidence"]
     assert (confidence["score"], confidence["reason"]) == (score, "out_of_scope")
@@ -115,7 +115,7 @@ async def test_a_real_model_prefers_the_right_supplied_answer(server):
             for side, city in (("a", "Lima"), ("b", "Paris"))
         }
         found = Comparison(**await client.call("confidence/compare", pair))
-    assert (found.choice, found.calibrated) == ("b", True)
+    assert found.choice == "b"
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ from credence.adapter.readout import readout_inputs
 from credence.answers.grading import is_right
 from credence.data.generated.arithmetic import arithmetic_questions
 from credence.evaluation.metrics import auroc
-from credence.scoring.features import answer_features
 from credence.scoring.generation import SCORING_FIELDS, generations_in
+from credence.scoring.heads import Span
 from credence.training.output_embedding import load_output_embedding
+from credence.training.states import TappedStates
 from support import MODEL, eventually, user
 
 CAPITAL = {
@@ -25,7 +26,8 @@ CAPITAL = {
 SAMPLES = CAPITAL | {"temperature": 1, "n": 3, "seed": 5, "max_tokens": 12}
 
 
-async def test_an_answer_has_a_calibrated_score_and_none_of_the_scoring_data(client):
+async def test_an_answer_has_a_calibrated_score_and_none_of_the_scoring_data(client, server):
+    signal = "tap" if server.gateway.scorer(MODEL).tap else "read"
     reply = await client.chat.completions.create(**CAPITAL)
     [choice] = reply.choices
     assert "Paris" in choice.message.content
@@ -33,7 +35,9 @@ async def test_an_answer_has_a_calibrated_score_and_none_of_the_scoring_data(cli
         "score": choice.confidence["score"],
         "calibrated": True,
         "reason": None,
+        "detail": None,
         "method": "cnf",
+        "signal": signal,
         "adapter": (await client.models.retrieve(MODEL)).adapter,
         "abstained": False,
         "stopped": False,
@@ -57,15 +61,22 @@ async def test_right_answers_to_unseen_sums_outscore_wrong_ones(client):
     assert auroc(labels, np.array([choice.confidence["score"] for choice in choices])) > 0.7
 
 
-async def test_the_served_score_is_the_one_that_fitting_computes_from_the_state(client, server, embedded):
-    [answer] = generations_in(await embedded.complete(CAPITAL | SCORING_FIELDS))
-    state = await embedded.hidden_state(answer.prompt_ids + answer.token_ids)
-    readout = server.gateway.scorer(MODEL).adapter.readouts["answer"]
-    logits = load_output_embedding(MODEL).rows[readout.rows] @ state
-    inputs = readout_inputs(logits, answer_features(CAPITAL["messages"], answer))
-    fitted = readout.calibrator(readout.logits(inputs))
+async def test_the_served_score_is_the_one_that_fitting_computes_from_the_states(client, server, embedded):
+    scorer, embedding = server.gateway.scorer(MODEL), load_output_embedding(MODEL)
+    states = TappedStates(embedded, MODEL, await embedded.open_tap(MODEL, None), embedding)
+    [answer] = generations_in(await embedded.complete(CAPITAL | SCORING_FIELDS, states.tap))
+    span = Span("answer", CAPITAL["messages"], 0, answer)
+    if scorer.tap:
+        head = scorer.tap_fit.heads["answer"]
+        weight, bias = head.projection
+        logit = head.logit(*span.tap_inputs(answer.rows[:, : states.width] @ weight.T + bias))
+    else:
+        head = scorer.adapter.readouts["answer"]
+        logit = head.logits(
+            readout_inputs(embedding.rows[head.rows] @ answer.rows[-1, states.width :], span.read_features())
+        )
     served = (await client.chat.completions.create(**CAPITAL)).choices[0].confidence["score"]
-    assert served == pytest.approx(fitted, abs=2e-3)
+    assert served == pytest.approx(head.calibrator(logit), abs=2e-3)
 
 
 @pytest.mark.parametrize("request_", [CAPITAL, SAMPLES])

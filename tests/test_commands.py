@@ -112,4 +112,4 @@ async def test_ask_keeps_a_models_text_from_steering_the_terminal(fake):
     fake.text = "\x1b[2JHi"
     async with serve(fake.engine) as server:
         _, output, _ = await run(CREDENCE, "ask", "Well?", "--url", server.url)
-    assert output.startswith("[2JHi\n\nConfidence: 0.78 (not calibrated: this model has no adapter")
+    assert output.startswith("[2JHi\n\nConfidence: 0.78 (not calibrated) This model has no adapter")

@@ -71,7 +71,7 @@ def test_batched_decoding_on_shared_prefixes_equals_the_plain_forward_pass(tmp_p
     def job(text):
         seen = []
 
-        def advance(logits):
+        def advance(logits, path):
             seen.append(logits)
             if len(seen) <= 8:
                 return text[len(seen) - 9]
@@ -133,18 +133,18 @@ async def test_a_failed_forward_pass_spoils_no_later_request(embedded, monkeypat
         patch.setattr(Network, "forward", lambda self, spans: 1 / 0)
         with pytest.raises(EngineError):
             await embedded.complete(request)
-    assert "Paris" in (await embedded.complete(request))["choices"][0]["message"]["content"]
+    assert "Paris" in (await embedded.complete(request)).deltas[0].content
 
 
 async def test_an_answer_ends_where_the_context_does():
     with closing(EmbeddedEngine(MODEL, cache_tokens=48)) as engine:
         reply = await engine.complete(ASK | {"max_tokens": None, "logit_bias": {"2": -100}})
-    assert (reply["choices"][0]["finish_reason"], reply["usage"]["total_tokens"]) == ("length", 48)
+    assert (reply.deltas[0].finish_reason, sum(reply.usage.values())) == ("length", 48)
 
 
 async def test_top_logprobs_begin_with_the_greedy_token(embedded):
     reply = await embedded.complete(ASK | {"logprobs": True, "top_logprobs": 3, "max_tokens": 3})
-    for entry in reply["choices"][0]["logprobs"]["content"]:
+    for entry in reply.deltas[0].logprob_entries:
         first, second, third = entry["top_logprobs"]
         assert (first["token"], first["logprob"]) == (entry["token"], entry["logprob"])
         assert first["logprob"] > second["logprob"] > third["logprob"]
@@ -155,7 +155,7 @@ def test_a_character_that_spans_tokens_arrives_whole():
     tokens = tokenizer.encode("犬🦊!").ids
     choice = Choice(0, Options(model="", messages=[], temperature=0), [], 99, tokenizer, frozenset(), None)
     logits = torch.nn.functional.one_hot(torch.tensor(tokens)).float()
-    pieces = [choice.step(row)["delta"]["content"] for row in logits]
+    pieces = [choice.step(row).content for row in logits]
     assert len(pieces) > 3
     assert [piece for piece in pieces if piece] == ["犬", "🦊", "!"]
 

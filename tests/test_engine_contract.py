@@ -23,6 +23,13 @@ async def answers(engine, request):
     return generations_in(await engine.complete(request | SCORING_FIELDS))
 
 
+def generation_of(chunks, prompt_ids):
+    transcript = Transcript(prompt_ids)
+    for delta in (delta for chunk in chunks for delta in chunk.deltas):
+        transcript.feed(delta)
+    return transcript.generation()
+
+
 async def test_lists_its_model(engine):
     [model] = await engine.models()
     assert (model.name, model.root) == (MODEL, MODEL)
@@ -40,10 +47,7 @@ async def test_an_answer_carries_the_ids_of_its_prompt_and_of_its_text_alone(eng
 async def test_a_stream_adds_up_to_the_whole_answer(engine):
     [whole] = await answers(engine, CAPITAL)
     chunks = [chunk async for chunk in engine.stream(CAPITAL | SCORING_FIELDS)]
-    transcript = Transcript()
-    for chunk in chunks:
-        transcript.feed(chunk["choices"][0])
-    streamed = transcript.answer(chunks[0]["prompt_token_ids"])
+    streamed = generation_of(chunks, chunks[0].prompt_ids)
     assert len(chunks) > 2
     assert (streamed.text, streamed.token_ids) == (whole.text, whole.token_ids)
     assert streamed.logprobs == pytest.approx(whole.logprobs, abs=1e-3)
@@ -59,10 +63,7 @@ async def test_a_read_gives_the_logprob_that_generation_saw_before_temperature(e
 async def test_an_answer_goes_on_from_its_own_first_tokens(engine):
     [whole] = await answers(engine, CAPITAL)
     given = whole.prompt_ids + whole.token_ids[:3]
-    transcript = Transcript()
-    async for chunk in engine.stream(CAPITAL | SCORING_FIELDS, given):
-        transcript.feed(chunk["choices"][0])
-    rest = transcript.answer(given)
+    rest = generation_of([c async for c in engine.stream(CAPITAL | SCORING_FIELDS, after=given)], given)
     assert (rest.token_ids, rest.tokens, rest.truncated) == (whole.token_ids[3:], whole.tokens[3:], False)
     assert "".join(whole.tokens[:3]) + rest.text == whole.text
     assert rest.logprobs == pytest.approx(whole.logprobs[3:], abs=1e-3)

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from credence.answers.grading import is_field_right, is_right
-from credence.answers.reply import Reply
+from credence.answers.json_leaves import leaves_of
+from credence.answers.reply import Reply, ToolCall
 from credence.data.generated.extraction import extraction_tasks
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
 from credence.scoring.generation import Generation
-from credence.scoring.json_fields import find_fields, leaves_of
+from credence.scoring.json_fields import find_fields
 from support import chunks_of, scripted_api, user
 
 ASK = {"messages": user("Who?"), "response_format": {"type": "json_object"}, "confidence": {"fields": True}}
@@ -49,7 +50,8 @@ def test_arguments_are_found_after_the_reasoning_and_inside_their_wrappers():
     draft = 'Maybe {"x": 0}? I will call it twice to be sure.'
     text = f'<think>\n{draft}\n</think><call>{{"name": "f", "arguments": {{"x": 1}}}}</call>'
     text += '<call>{"x":2}<y>3</y>'
-    leaves = find_fields(answer_of(text, reasoning=draft, arguments=['{"x": 1}', '{"x": 2}', '{"y": 3}']))
+    calls = tuple(ToolCall("f", arguments) for arguments in ('{"x": 1}', '{"x": 2}', '{"y": 3}'))
+    leaves = find_fields(answer_of(text, reasoning=draft, calls=calls))
     assert {p: leaf and text[leaf.first_token : leaf.tokens] for p, leaf in leaves.items()} == {
         "/0/x": "1",
         "/1/x": "2",

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 from scipy.special import expit
 
 from credence.answers.grading import is_right
+from credence.data.collector import Collector, require_same_model
 from credence.data.generated.facts import fact_questions
 from credence.data.run_store import RunStore
 from credence.data.source import Source
@@ -24,10 +25,10 @@ from credence.training.plan import plan_requests
 from credence.training.probe import binned_targets
 from credence.training.readout import fit_calibrator, fit_readout
 from credence.training.recipe import load_recipe
-from credence.training.rollouts import Collector, require_same_model
+from credence.training.rollouts import RolloutCollector
 from credence.training.rows import choose_rows
 from credence.training.splits import split_groups
-from credence.training.states import LocalStates, RecoveredStates, check_states
+from credence.training.states import RecoveredStates, TappedStates, check_states
 from support import MODEL, recipe_of, user
 
 ROW = {"question": "Où?", "answers": ["Paris"]}
@@ -124,7 +125,9 @@ def test_an_untied_embedding_is_read_from_its_own_shard_alone(tmp_path):
 async def test_reads_alone_recover_the_state_and_expose_another_embedding(embedded):
     embedding = load_output_embedding(MODEL)
     token_ids = await embedded.tokenize(MODEL, user("Why?"))
-    exact = await LocalStates(embedded, embedding).state(token_ids)
+    exact = await TappedStates(embedded, MODEL, await embedded.open_tap(MODEL, None), embedding).state(
+        token_ids
+    )
     recovered = RecoveredStates(embedded, MODEL, embedding)
     assert np.linalg.norm(await recovered.state(token_ids) - exact) < 0.1 * np.linalg.norm(exact)
     await check_states(recovered, embedded, MODEL, embedding)
@@ -152,7 +155,7 @@ async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_
 
     async def collect(sources, states):
         [model] = await fake.engine.models()
-        return await Collector(fake.engine, model, states, store).collect(
+        return await RolloutCollector(Collector(fake.engine, model, store), states).collect(
             plan_requests(recipe_of(sources), tmp_path), 1
         )
 
@@ -169,7 +172,7 @@ async def test_a_question_too_long_for_the_context_is_left_out(tmp_path, embedde
     write_rows(tmp_path / "q.jsonl", [ROW, ROW | {"context": "word " * 9000}])
     asks = plan_requests(recipe_of([Source(data="q.jsonl", samples=0, max_tokens=2)]), tmp_path)
     [model] = await embedded.models()
-    [rollout] = await Collector(embedded, model, FailingStates(2), store).collect(asks, 2)
+    [rollout] = await RolloutCollector(Collector(embedded, model, store), FailingStates(2)).collect(asks, 2)
     assert rollout.ask.question.context is None
     assert "q.jsonl is left out" in caplog.text
 

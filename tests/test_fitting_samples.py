@@ -7,7 +7,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from credence.adapter.format import Ballot, Record
+from credence.adapter.calibration import Ballot, Record
+from credence.data.collector import Collector
 from credence.data.generated.word_problems import _shapes, word_problems
 from credence.data.source import Source
 from credence.evaluation.metrics import ece
@@ -17,7 +18,7 @@ from credence.policies.rules import replay, while_gain_expected
 from credence.training.examples import Table
 from credence.training.plan import PlannedRequest, plan_requests
 from credence.training.recipe import Continuations, Votes
-from credence.training.rollouts import Collector
+from credence.training.rollouts import RolloutCollector
 from credence.training.sample_sets import SampleSet
 from credence.training.tree import grow_trees
 from credence.training.votes import fit_votes
@@ -52,7 +53,7 @@ async def grow(fake, store, tmp_path, embedder):
     fake.text, fake.continuation = "Think.\n\nIt is 1.", "More.\n\nIt is 2."
     source = Source(data="generated:word-problems", questions=12, samples=1, max_tokens=40)
     [model] = await fake.engine.models()
-    collector = Collector(fake.engine, model, CountedStates(), store)
+    collector = RolloutCollector(Collector(fake.engine, model, store), CountedStates())
     rollouts = await collector.collect(
         plan_requests(recipe_of([source], votes=Votes(questions=0)), tmp_path), 4
     )

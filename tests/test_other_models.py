@@ -63,7 +63,7 @@ async def test_reads_states_and_packs_match_transformers(models, family):
     embedding = load_output_embedding(name)
     with open_embedded(name) as engine:
         assert await engine.read(name, token_ids, rows) == pytest.approx(expected[-1, rows], abs=1e-3)
-        supplied = [logprob for _, logprob in await engine.token_logprobs(name, token_ids, 37)]
+        supplied = (await engine.replay(name, token_ids, 37)).logprobs
         assert supplied == pytest.approx(expected[[36, 37, 38], token_ids[37:]], abs=1e-3)
         recovered = await RecoveredStates(engine, name, embedding).state(token_ids)
     packed = Tuner(name).states([[*token_ids[:9], 5, 6], token_ids], "aa")[1]

@@ -21,15 +21,15 @@ from credence.data.template import RequestTemplate
 from credence.engines.http_client import HttpClient
 from credence.engines.selection import open_embedded
 from credence.errors import CredenceError, RequestError
-from credence.evaluation.metrics import auroc, ece, highest_error, risk_coverage
+from credence.evaluation.metrics import auroc, ece, risk_coverage
 from credence.evaluation.pairs import pair_figures
 from credence.settings import JudgeSettings
 from credence.shipped import RECIPES
-from credence.training.adaptation import adapt_readout
 from credence.training.collection import require_no_thinking
 from credence.training.examples import Examples
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.plan import plan_requests
+from credence.training.readout import adapt_readout
 from credence.training.recipe import load_recipe
 from support import command, recipe_of, serve, user
 from tiny_models import tiny_model, write_log
@@ -156,13 +156,12 @@ def test_few_labels_recalibrate_a_readout_and_keep_its_ranking():
 
 
 def test_the_figures_of_pairs_and_thresholds():
-    score_metrics = pair_figures(
+    found = pair_figures(
         [(0, 1), (1, 2), (2, 0)], np.array([0.9, 0.2, 0.1]), [0.5, 0.0, 1.0], [True, False, True]
     )
-    assert score_metrics == {"pairs": 3, "auc_c": 0.5, "auc_a": 1.0}
+    assert found == {"pairs": 3, "auc_c": 0.5, "auc_a": 1.0}
     answered, error = risk_coverage(np.array([True, False, True, False]), np.array([0.9, 0.5, 0.5, 0.1]))
     assert (answered.tolist(), error.tolist()) == ([0.25, 0.75, 1], [0, 1 / 3, 0.5])
-    assert highest_error(0, 59) < 0.05 < highest_error(0, 58)
 
 
 async def test_logs_are_refused_for_a_model_that_thinks(tmp_path, fake):

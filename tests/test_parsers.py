@@ -5,6 +5,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
+from credence.engines.deltas import Delta
 from credence.engines.embedded.stop_strings import StopStrings
 from credence.engines.events import EventParser
 from credence.scoring.generation import Transcript
@@ -46,8 +47,7 @@ def test_text_ends_at_the_first_stop_string_to_be_completed(text, stops, points)
     st.sampled_from([["#", "!"], ["#!#!"], ["x#!y"]]),
 )
 def test_a_transcript_keeps_just_the_tokens_that_hold_text(tokens, ending):
-    transcript = Transcript()
+    transcript = Transcript([1])
     for index, token in enumerate(tokens + ending):
-        entry = {"token": token, "logprob": -1.0}
-        transcript.feed({"token_ids": [index], "logprobs": {"content": [entry]}, "stop_reason": "#!"})
-    assert transcript.answer([1]).token_ids == list(range(len(tokens) + ending[0].startswith("x")))
+        transcript.feed(Delta(0, token_ids=[index], tokens=[token], logprobs=[-1.0], stop_reason="#!"))
+    assert transcript.generation().token_ids == list(range(len(tokens) + ending[0].startswith("x")))

@@ -9,7 +9,7 @@ import pytest
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
 from credence.training.output_embedding import load_output_embedding
-from credence.training.states import RecoveredStates
+from credence.training.states import RecoveredStates, TappedStates
 from support import MODEL, serve, user
 
 pytestmark = pytest.mark.vllm
@@ -39,8 +39,9 @@ async def test_both_engines_give_the_same_text_and_score(vllm, embedded, questio
 
 async def test_states_recovered_over_http_match_exact_ones(vllm, embedded):
     states = RecoveredStates(vllm, MODEL, load_output_embedding(MODEL))
+    tapped = TappedStates(embedded, MODEL, await embedded.open_tap(MODEL, None), load_output_embedding(MODEL))
     token_ids = await vllm.tokenize(MODEL, BASE["messages"])
-    recovered, exact = await states.state(token_ids), await embedded.hidden_state(token_ids)
+    recovered, exact = await states.state(token_ids), await tapped.state(token_ids)
     assert np.linalg.norm(recovered - exact) < 0.1 * np.linalg.norm(exact)
 
 

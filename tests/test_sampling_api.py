@@ -8,9 +8,9 @@ from openai import AsyncStream
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletionChunk
 
-from credence.adapter.format import SampleScope, ScaFit, VoteFit
+from credence.adapter.calibration import SampleScope, ScaFit, VoteFit
 from credence.adapter.readout import Logistic
-from credence.engines.chunks import as_delta, joined
+from credence.engines.deltas import Delta, joined
 from credence.engines.http_client import HttpClient
 from credence.errors import EngineError, RequestError
 from support import MODEL, chunks_of, eventually, scripted_api, text_of, user
@@ -32,7 +32,7 @@ PARTS = {
 
 
 @pytest.fixture
-async def api(fake):
+async def api(fake, either_signal):
     fake.belief = lambda text: BELIEFS.get(text.removeprefix("How many?"), 0.5)
     async with scripted_api(fake, PARTS) as client:
         yield client
@@ -99,10 +99,10 @@ async def test_early_stop(api, fake, texts, fields, answer, used, reason):
         used,
         reason,
     )
-    first = None if "threshold" in fields else 0  # only the fitted rule opens with the greedy answer
+    first = 1 if "threshold" in fields else 0  # only the fitted rule opens with the greedy answer
     assert [chat.get("temperature") for chat in fake.chats] == [
         first,
-        *[fields.get("temperature")] * (used - 1),
+        *[1] * (used - 1),
     ]
 
 
@@ -197,26 +197,20 @@ async def test_a_quick_refusal(api, fake, route, fields, cause):
     assert fake.chats == []
 
 
-def test_chunks_of_tool_calls_join_and_split_again():
+def test_the_pieces_of_tool_calls_join():
     def part(index, **call):
-        return {"index": 0, "delta": {"role": "assistant", "tool_calls": [{"index": index} | call]}}
+        return Delta(0, tool_calls=[{"index": index} | call])
 
-    parts = [
-        part(0, id="a", type="function", function={"name": "f", "arguments": '{"x"'}),
-        part(1, id="b", type="function", function={"name": "g", "arguments": "{}"}),
-        part(0, id=None, type="function", function={"name": None, "arguments": ": 1}"})
-        | {"finish_reason": "tool_calls"},
-    ]
-    choice = joined(parts)
-    assert (choice["message"]["role"], choice["finish_reason"]) == ("assistant", "tool_calls")
-    first, second = choice["message"]["tool_calls"]
-    assert first == {
-        "id": "a",
-        "type": "function",
-        "function": {"name": "f", "arguments": json.dumps({"x": 1})},
-    }
+    first, second = joined(
+        [
+            part(0, id="a", type="function", function={"name": "f", "arguments": '{"x"'}),
+            part(1, id="b", type="function", function={"name": "g", "arguments": "{}"}),
+            part(0, id=None, type="function", function={"name": None, "arguments": ": 1}"}),
+        ]
+    ).tool_calls
+    function = {"name": "f", "arguments": json.dumps({"x": 1})}
+    assert first == {"index": 0, "id": "a", "type": "function", "function": function}
     assert second["id"] == "b"
-    assert joined([as_delta(choice)]) == choice
 
 
 SUM = {"model": MODEL, "messages": user("What is 2 + 3?"), "seed": 1, "max_tokens": 20, "temperature": 1}

@@ -12,8 +12,9 @@ from credence.settings import STRATEGIES
 from support import MODEL, chunks_of, eventually, scripted_api, serve, text_of, user
 
 ASK = {"messages": user("Where?")}
-STEPS = "Good 🙂.\n\nBad.\n\n" + "More and more. " * 8 + "\n\nEnd."
+STEPS = "Good 🙂.\n\nBad.\n\n" + " ".join(map(str, range(40))) + " and more. " + "\n\nEnd."
 BELIEFS = {"🙂.": 0.8, "Bad.": 0.2, "more.": 0.4, "End.": 0.6, "Rome.": 0.9, "length.": 0.1, "Where?": 0.7}
+reads_alone = pytest.mark.parametrize("either_signal", ["read"], indirect=True)
 
 
 def asking(**options):
@@ -25,7 +26,7 @@ def column(confidence, name="score"):
 
 
 @pytest.fixture
-async def api(fake):
+async def api(fake, either_signal):
     fake.text = STEPS
     fake.belief = lambda text: next((p for end, p in BELIEFS.items() if text.rstrip().endswith(end)), 0.5)
     async with scripted_api(fake) as client:
@@ -60,6 +61,7 @@ async def test_a_stream_reports_each_segment_once_and_in_order(api, fake, strate
     assert reported == [{k: v for k, v in s.items() if k != "revised_score"} for s in whole["segments"]]
 
 
+@reads_alone
 async def test_a_score_comes_while_text_streams_and_text_never_waits_for_one(api, fake):
     fake.pause = 0.005
     parts = [chunk["choices"][0] for chunk in await chunks_of(api, ASK)]
@@ -78,6 +80,7 @@ async def test_a_score_comes_while_text_streams_and_text_never_waits_for_one(api
     assert await eventually(reads_are_cancelled)
 
 
+@reads_alone
 async def test_a_failed_read_leaves_one_segment_without_a_score_and_stops_nothing(api, fake):
     fake.belief = lambda text: None if text.endswith("Bad.\n\n") else 0.6
     confidence = await confidence_of(api, asking(stop_below=0.5))
@@ -90,6 +93,7 @@ async def test_segments_of_a_request_out_of_scope_say_so(api):
     assert column(await confidence_of(api, ASK | {"temperature": 2}), "calibrated") == [False] * 4
 
 
+@reads_alone
 async def test_without_segments_there_is_one_read(api, fake):
     assert (await confidence_of(api, asking(segments="none")))["segments"] == []
     assert len(fake.reads) == 1
@@ -127,7 +131,9 @@ async def test_one_choice_of_a_stream_is_stopped_in_the_engine_while_another_goe
         ("stop", False),
     ]
     assert text_of(chunks, 1) == fake.texts[2]
-    assert last["usage"]["completion_tokens"] == len(text_of(chunks, 0) + text_of(chunks, 1)) + 1
+    # The tap cuts at the segment's end, which it knows from one more token. That one only counts.
+    assert not fake.taps or text_of(chunks, 0) == "Good 🙂.\n\nBad.\n\n"
+    assert last["usage"]["completion_tokens"] == len(text_of(chunks, 0) + text_of(chunks, 1)) + 1 + fake.taps
 
     async def idle():
         return fake.open_streams == 0
@@ -136,6 +142,7 @@ async def test_one_choice_of_a_stream_is_stopped_in_the_engine_while_another_goe
     assert fake.tokens_sent < 1000
 
 
+@reads_alone
 async def test_a_stream_that_had_already_ended_is_not_called_stopped(api, fake):
     fake.tokens_a_chunk = 1000
     ending = (await chunks_of(api, asking(stop_below=0.3)))[-1]["choices"][0]

@@ -106,7 +106,7 @@ def test_an_adapter_is_the_same_after_saving(tmp_path):
     ],
 )
 def test_a_damaged_adapter(tmp_path, damage, cause):
-    content = shipped_adapters()[0].model_dump()
+    content = shipped_adapters()[0].model_dump(mode="json")
     damage(content)
     (tmp_path / FILE_NAME).write_text(json.dumps(content))
     with pytest.raises(CredenceError, match=cause):

@@ -19,8 +19,11 @@ class CredenceError(Exception):
         param: str | None = None,
         code: str | None = None,
         status: int | None = None,
+        quotes_peer: bool = False,
     ) -> None:
+        """`quotes_peer`: the message holds another server's text, which can quote a prompt or an answer."""
         super().__init__(message)
+        self.quotes_peer = quotes_peer
         self.param = param
         self.code = code
         if status is not None:

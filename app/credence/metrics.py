@@ -26,6 +26,7 @@ READ_TOKENS = Counter(
     "credence_read_tokens", "Tokens of reads, by whether the engine had them cached.", ["cache"]
 )
 ANSWERS = Counter("credence_answers", "Scored answers: calibrated, or why not.", ["model", "outcome"])
+SIGNALS = Counter("credence_signals", "Scored answers, by what scored them.", ["model", "signal"])
 SCORES = Histogram("credence_score", "Calibrated scores.", ["model", "route"], buckets=_TENTHS)
 ABSTAINED = Counter("credence_abstained", "Answers that were withheld.", ["model"])
 STOPPED = Counter("credence_stopped", "Answers that `stop_below` cut.", ["model"])

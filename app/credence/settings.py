@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 EngineKind = Literal["embedded", "vllm"]
 LogFormat = Literal["text", "json"]
+Uncalibrated = Literal["withhold", "pass"]
 StateMethod = Literal["local", "http"]
 Strategy = Literal["paragraph", "sentence", "periodic", "entropy"]
 LoraTask = Literal["cnf", "stated", "pairwise"]
@@ -47,6 +48,7 @@ class ServerSettings:
     cors_origins: tuple[str, ...] = ()
     abstain_below: float | None = None
     max_error: float | None = None
+    uncalibrated: Uncalibrated = "withhold"
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
     workers: int = 1
     max_in_flight: int = 4096

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from credence.scoring.confidence import Confidence, Reason, Segment
+from credence.scoring.confidence import Confidence, Reason, Segment, Signal
 
-__all__ = ["Cluster", "Comparison", "Confidence", "Reason", "Sample", "Segment", "Vote"]
+__all__ = ["Cluster", "Comparison", "Confidence", "Reason", "Sample", "Segment", "Signal", "Vote"]
 
 
 class Cluster(BaseModel):
@@ -34,6 +34,8 @@ class Comparison(BaseModel):
     choice: Literal["a", "b"] | None
     probability: float | None
     calibrated: bool
+    reason: Reason | None = None
+    detail: str | None = None
     method: Literal["cnf", "pairwise"]
     a: Confidence
     b: Confidence

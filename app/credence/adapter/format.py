@@ -1,25 +1,30 @@
-"""The adapter: what turns one model's reads into probabilities. docs/adapters.md has the format."""
+"""The adapter: what turns one model's states into probabilities. docs/adapters.md has the format."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from credence.adapter.calibration import Calibration
 from credence.adapter.canaries import Canary
-from credence.adapter.feature_names import COUNTS, Purpose
+from credence.adapter.feature_names import READ_FEATURES, TAP_FEATURES, Purpose
 from credence.adapter.lora import Lora, lora_name
-from credence.adapter.readout import Calibrator, Finite, Logistic, Readout
-from credence.adapter.scope import Scope, narrowing_of, temperature_of
-from credence.engines.base import Json
+from credence.adapter.migration import from_format_3
+from credence.adapter.readout import Readout
+from credence.adapter.scope import Scope
+from credence.adapter.tap_head import TapHead
+from credence.engines.base import Tap
 from credence.errors import CredenceError
+from credence.files import write_atomically
 from credence.hashing import digest
-from credence.settings import STRATEGIES, Strategy
+from credence.shipped import ADAPTERS
 
 FILE_NAME = "adapter.json"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class DataSummary(BaseModel):
@@ -30,87 +35,36 @@ class DataSummary(BaseModel):
     accuracy: float | None
 
 
-class SegmentFit(Finite):
-    calibrators: dict[Strategy, Calibrator] = Field(min_length=len(STRATEGIES))
-    surprisal_threshold: float  # where the `entropy` strategy cuts
-    # The weight of a segment's own score beside later ones: along the real text, and sampled branches.
-    real_alpha: float = Field(ge=0, le=1)
-    branch_alpha: float = Field(ge=0, le=1)
+class TapFit(Calibration):
+    """The tap's heads, and what is fitted on their scores."""
+
+    layer: int
+    heads: dict[Purpose, TapHead] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _heads_agree(self) -> Self:
+        if any(head.features != TAP_FEATURES[purpose] for purpose, head in self.heads.items()):
+            raise ValueError("a head has other features than this Credence computes")
+        if not np.isfinite(self.tap.weight).all():  # type: ignore[arg-type]
+            raise ValueError("a head's weights are not finite")
+        return self
+
+    @cached_property
+    def tap(self) -> Tap:
+        """All heads' rows together."""
+        weights, biases = zip(*(head.projection for head in self.heads.values()), strict=True)
+        return Tap(self.layer, np.vstack(weights), np.concatenate(biases))
+
+    @cached_property
+    def columns(self) -> dict[Purpose, slice]:
+        """Where each head's rows are among the tap's."""
+        ends = np.cumsum([len(head.projection[1]) for head in self.heads.values()]).tolist()
+        return {purpose: slice(a, b) for purpose, a, b in zip(self.heads, [0, *ends], ends, strict=False)}
 
 
-class SampleScope(Finite):
-    """How much agreement says depends on how the samples were drawn."""
+class Adapter(Calibration):
+    """Its own calibration is that of the read."""
 
-    max_samples: int
-    min_temperature: float
-    max_temperature: float
-    narrowing: dict[str, float] = Field(default_factory=dict)
-
-    def covers(self, request: Json, samples: int) -> bool:
-        in_range = self.min_temperature <= temperature_of(request) <= self.max_temperature
-        return samples <= self.max_samples and in_range and narrowing_of(request) == self.narrowing
-
-
-class VoteFit(Finite, validate_by_name=True, serialize_by_alias=True):
-    scope: SampleScope
-    right: Logistic  # that a cluster's answer is right
-    # The accuracy that a few more samples are expected to add, and the least for which they are drawn.
-    expected_gain: Logistic = Field(alias="hope")
-    least_gain: float = Field(alias="least_hope")
-
-
-class ScaFit(Finite):
-    scope: SampleScope
-    right: Logistic
-
-
-class Ballot(NamedTuple):
-    """One sample's part in a vote."""
-
-    cluster: int  # numbered in order of first appearance
-    score: float
-    truncated: bool = False
-
-
-class Record(Finite):
-    """One question's graded samples."""
-
-    temperature: float
-    among_options: bool
-    ballots: list[Ballot]
-    right: list[bool]
-    greedy_first: bool = False  # the first ballot is the greedy answer's, and not drawn at `temperature`
-
-    @property
-    def is_vote(self) -> bool:
-        return len(self.ballots) > 1
-
-    @property
-    def samples(self) -> range:
-        """The indices of the ballots that were drawn at `temperature`."""
-        return range(self.greedy_first, len(self.ballots))
-
-    def in_order(self, order: Sequence[int]) -> Self:
-        """As if just these had come, in this order. The greedy answer can only come first."""
-        numbers: dict[int, int] = {}
-        ballots = [self.ballots[index] for index in order]
-        return self.model_copy(
-            update={
-                "ballots": [b._replace(cluster=numbers.setdefault(b.cluster, len(numbers))) for b in ballots],
-                "right": [self.right[index] for index in order],
-                "greedy_first": self.greedy_first and order[0] == 0,
-            }
-        )
-
-
-class Evidence(Finite):
-    """What an error bound is computed from. The read-out saw neither part, and no calibrator the second."""
-
-    calibration: list[Record]
-    held_out: list[Record]
-
-
-class Adapter(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
     base_model: str
@@ -118,18 +72,13 @@ class Adapter(BaseModel):
     tokenizer_hash: str
     labelled: bool = True  # false: it predicts agreement between samples, and is not calibrated
     scope: Scope
+    head_scopes: dict[Purpose, Scope] = {}  # of the heads that were fitted on other requests than answers'
     data: list[DataSummary]
     fitting: dict[str, Any]
-    held_out: dict[str, Any]
     canaries: list[Canary]
     readouts: dict[Purpose, Readout]
-    # Each of these is missing where the fit had too little of the data that it needs.
-    supplied_scope: Scope | None = None
-    segments: SegmentFit | None = None
-    votes: VoteFit | None = None
-    sca: ScaFit | None = None
+    tap: TapFit | None = None
     lora: Lora | None = None
-    evidence: Evidence = Evidence(calibration=[], held_out=[])
     seen_questions: str = ""  # a short digest of each, with spaces between
     folder: Path = Field(Path(), exclude=True)
 
@@ -138,33 +87,38 @@ class Adapter(BaseModel):
         readout = self.readouts.get("answer")
         if readout is None or {len(canary.read) for canary in self.canaries} != {len(readout.rows)}:
             raise ValueError("it needs a read-out, and canaries that cover its rows")
-        if not all(readout.takes(COUNTS[purpose]) for purpose, readout in self.readouts.items()):
-            raise ValueError("the sizes of a read-out's rows and weights disagree")
+        if not all(readout.takes(READ_FEATURES[purpose]) for purpose, readout in self.readouts.items()):
+            raise ValueError("a read-out's rows, features and weights disagree")
         if self.segments and "prefix" not in self.readouts:
             raise ValueError("`segments` needs a read-out for prefixes")
         return self
 
     @cached_property
     def id(self) -> str:
-        """Changes whenever the scores would."""
-        parts = [*self.readouts.values(), self.segments, self.votes, self.sca, self.lora]
-        weights = "".join(part.model_dump_json() for part in parts if part)
+        """A name that changes whenever the scores would."""
+        parts = [*self.readouts.values(), self.segments, self.votes, self.sca, self.lora, self.tap]
+        # What format 4 added beside the weights is left out, so an older adapter keeps its id.
+        added: Any = {"features": True, "canaries": {"__all__": {"token_ids"}}}
+        weights = "".join(part.model_dump_json(exclude=added) for part in parts if part)
         return f"{self.name}@{digest(weights, 6)}"
 
 
-def load_adapter(folder: Path) -> Adapter:
+def load_adapter(given: Path) -> Adapter:
+    """The adapter in a folder, or the shipped one of that name."""
+    folder = ADAPTERS / given if not given.exists() and (ADAPTERS / given / FILE_NAME).exists() else given
     path = folder if folder.name == FILE_NAME else folder / FILE_NAME
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise CredenceError(f"Cannot read the adapter {path}: {error}") from None
     version = content.get("format_version") if isinstance(content, dict) else None
-    if version != FORMAT_VERSION:
+    if version not in (3, FORMAT_VERSION):
         raise CredenceError(
-            f"{path} has format version {version}, and this Credence reads version {FORMAT_VERSION}. "
+            f"{path} has format version {version}, and this Credence reads versions 3 and {FORMAT_VERSION}. "
             "Upgrade Credence, or fit the adapter again."
         )
     try:
+        content = from_format_3(content) if version == 3 else content
         adapter = Adapter.model_validate(content | {"folder": path.parent})
         if adapter.lora and lora_name(path.parent / adapter.lora.name) != adapter.lora.name:
             raise CredenceError(
@@ -172,6 +126,8 @@ def load_adapter(folder: Path) -> Adapter:
             )
     except ValidationError as error:
         raise CredenceError.from_validation(error, f"{path} is damaged") from None
+    except (LookupError, TypeError, AttributeError) as error:
+        raise CredenceError(f"{path} is damaged: {error!r}") from None
     except OSError as error:
         raise CredenceError(f"Cannot read the adapter's LoRA: {error}") from None
     return adapter
@@ -185,7 +141,4 @@ def save_adapter(adapter: Adapter, folder: Path) -> None:
     """One line a field, so that the head of the file can be read. An old adapter is replaced whole."""
     content = adapter.model_dump(mode="json")
     fields = [f'"{name}": {json.dumps(value, separators=(",", ":"))}' for name, value in content.items()]
-    folder.mkdir(parents=True, exist_ok=True)
-    unfinished = folder / f"{FILE_NAME}.part"
-    unfinished.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
-    unfinished.replace(folder / FILE_NAME)
+    write_atomically(folder / FILE_NAME, "{\n" + ",\n".join(fields) + "\n}\n")

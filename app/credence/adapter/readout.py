@@ -47,14 +47,15 @@ class Readout(Finite):
     """Each expert gives a logit that is linear in `readout_inputs`, and a softmax gate blends them."""
 
     rows: list[int] = Field(min_length=2, max_length=MAX_ROWS_PER_READ)
+    features: list[str] = []
     calibrator: Calibrator
     experts: list[Expert] = Field(min_length=1)
     scope_tests: dict[str, Logistic] = {}  # on the same inputs, for each family of requests out of scope
 
-    def takes(self, statistics: int) -> bool:
+    def takes(self, features: list[str]) -> bool:
         sizes = {len(weights) for e in self.experts for weights in (e.weights, e.gate_weights)}
         sizes |= {len(test.weights) for test in self.scope_tests.values()}
-        return sizes == {len(self.rows) - 1 + statistics}
+        return self.features == features and sizes == {len(self.rows) - 1 + len(features)}
 
     @cached_property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +83,7 @@ class Readout(Finite):
             )
             for e in self.experts
         ]
-        return Readout(rows=self.rows, calibrator=Calibrator(), experts=experts)
+        return Readout(rows=self.rows, features=self.features, calibrator=Calibrator(), experts=experts)
 
     def is_unlike(self, inputs: np.ndarray) -> np.ndarray:
         weights, biases = self._tests
@@ -94,9 +95,9 @@ class Readout(Finite):
         return np.reshape([t.weights for t in tests], (-1, size)).T, np.array([t.bias for t in tests])
 
 
-def readout_inputs(reads: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+def readout_inputs(reads: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Differences from the first row cancel the softmax's normaliser, so logits serve as well as logprobs."""
-    return np.concatenate([reads[..., 1:] - reads[..., :1], statistics], axis=-1)
+    return np.concatenate([reads[..., 1:] - reads[..., :1], features], axis=-1)
 
 
 def _probabilities(logits: np.ndarray) -> np.ndarray:

@@ -16,14 +16,16 @@ _RESHAPING: dict[str, list[Any]] = {
     "repetition_penalty": [1],
     "tool_choice": ["auto", "none"],
     "add_generation_prompt": [True],
-    "return_tokens_as_token_ids": [False],  # the statistics need each token's text
+    "add_special_tokens": [False],
+    "return_tokens_as_token_ids": [False],  # the features need each token's text
     **{name: [0] for name in ("frequency_penalty", "presence_penalty", "min_tokens")},
     **{name: [False] for name in ("continue_final_message", "ignore_eos", "use_beam_search", "echo")},
     **{name: [[]] for name in ("tools", "functions", "documents", "bad_words", "stop_token_ids")},
     **{name: [{}] for name in ("logit_bias", "chat_template_kwargs", "structured_outputs")},
     **{
         name: []
-        for name in ("allowed_token_ids", "chat_template", "reasoning_effort", "thinking_token_budget")
+        for name in "allowed_token_ids chat_template reasoning_effort thinking_token_budget "
+        "truncate_prompt_tokens repetition_detection logits_processors".split()
     },
 }
 
@@ -37,23 +39,31 @@ class Scope(BaseModel):
     max_answer_tokens: int
     settings: list[dict[str, str]] = [{}]  # each way of asking that was fitted, as `settings_of` gives it
 
-    def covers(self, request: Json, prompt_tokens: int, answer_tokens: int) -> bool:
+    def excess(self, request: Json, prompt_tokens: int, answer_tokens: int) -> str | None:
+        """How a request lies outside the scope, in words. None where it lies inside."""
+        if temperature_of(request) > self.max_temperature:
+            return f"The temperature is above {self.max_temperature:g}, the highest that the adapter covers"
+        if prompt_tokens > self.max_prompt_tokens:
+            return f"The prompt is over the {self.max_prompt_tokens:,} tokens that the adapter covers"
+        if answer_tokens > self.max_answer_tokens:
+            return f"The answer is over the {self.max_answer_tokens:,} tokens that the adapter covers"
         given = settings_of(request)
-        return (
-            temperature_of(request) <= self.max_temperature
-            and prompt_tokens <= self.max_prompt_tokens
-            and answer_tokens <= self.max_answer_tokens
-            and any(
-                fitted.keys() == given.keys()
-                and all(fitted[name] in (ANY_VALUE, given[name]) for name in given)
-                for fitted in self.settings
-            )
+        differences = (
+            [
+                name
+                for name in {*fitted, *given}
+                if name not in given or fitted.get(name) not in (ANY_VALUE, given[name])
+            ]
+            for fitted in self.settings
         )
+        if names := min(differences, key=len):
+            return f"The adapter was fitted with another `{min(names)}`"
+        return None
 
 
 def temperature_of(request: Json) -> float:
-    temperature = request.get("temperature")
-    return DEFAULT_TEMPERATURE if temperature is None else float(temperature)
+    """The temperature of a request whose sampling settings were resolved, as `Scorer.resolved` does."""
+    return float(request["temperature"])
 
 
 def narrowing_of(request: Json) -> dict[str, float]:

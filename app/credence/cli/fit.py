@@ -6,6 +6,7 @@ from typing import Annotated, get_args
 
 from typer import BadParameter, Option
 
+from credence.adapter.feature_names import Purpose
 from credence.cli import options as shared
 from credence.cli.running import RESUMABLE, run
 from credence.settings import (
@@ -18,6 +19,7 @@ from credence.settings import (
 from credence.shipped import RECIPES
 
 TaskName = Enum("TaskName", {name: name for name in get_args(LoraTask)})  # type: ignore[misc]
+HeadName = Enum("HeadName", {name: name for name in get_args(Purpose)})  # type: ignore[misc]
 
 
 def fit(
@@ -28,6 +30,7 @@ def fit(
             "--if-missing", help="Keep the adapter in --out, or copy a shipped one there, if there is one."
         ),
     ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the adapter in --out.")] = False,
     model: shared.Model = None,
     data: shared.Data = None,
     column: shared.Columns = None,
@@ -40,6 +43,10 @@ def fit(
     start_from: Annotated[
         Path | None,
         Option("--from", metavar="DIR", help="Adapt this adapter, or a shipped one by name, to --data."),
+    ] = None,
+    head: Annotated[
+        list[HeadName] | None,
+        Option(help="With --from: add or adapt this head, and keep the others. Repeatable."),
     ] = None,
     supplied: shared.Supplied = False,
     show_options: shared.ShowOptions = False,
@@ -80,7 +87,10 @@ def fit(
     data_parallel_size: shared.Ranks = 1,
     states: Annotated[
         StateMethod | None,
-        Option(help="Take hidden states from a local forward pass, or from reads (the default with vLLM)."),
+        Option(help="Without the tap: take states from a local copy of the model, or from reads (default)."),
+    ] = None,
+    tap_layer: Annotated[
+        int | None, Option(min=1, help="The block to tap. Default: the engine's usual one.")
     ] = None,
     weights: Annotated[
         str | None, Option(help="The model's hub name or folder, if not where vLLM says it is.")
@@ -103,6 +113,8 @@ def fit(
         raise BadParameter("a judge gives labels, also to bare questions", param_hint="--no-labels")
     if (supplied or start_from) and not (data or recipe):
         raise BadParameter("--supplied and --from need it", param_hint="--data")
+    if head and not start_from:
+        raise BadParameter("it changes an adapter, so give --from", param_hint="--head")
     if supplied and not (start_from or recipe):
         raise BadParameter(
             "it adds to an adapter or a recipe, so give --from or --recipe", param_hint="--supplied"
@@ -147,6 +159,9 @@ def fit(
             run_file=run_file,
             out=out,
             if_missing=if_missing,
+            overwrite=overwrite,
+            heads=list(dict.fromkeys(name.value for name in head or ())),
+            tap_layer=tap_layer,
         )
         await fit(engines, plan)
 

@@ -12,7 +12,8 @@ from credence.shipped import DEFAULT_MODEL
 Model = Annotated[
     str | None,
     Option(
-        envvar="CREDENCE_MODEL", help=f"A hub name or folder. Default: what vLLM serves, or {DEFAULT_MODEL}."
+        envvar="CREDENCE_MODEL",
+        help=f"A hub name or folder. Default: what vLLM serves, the adapter's, or {DEFAULT_MODEL}.",
     ),
 ]
 Engine = Annotated[
@@ -40,7 +41,9 @@ VllmCommand = Annotated[
 Adapters = Annotated[
     list[Path] | None,
     Option(
-        envvar="CREDENCE_ADAPTER", metavar="DIR", help="An adapter, in place of a shipped one. Repeatable."
+        envvar="CREDENCE_ADAPTER",
+        metavar="DIR",
+        help="An adapter's folder, or a shipped one's name. Repeatable.",
     ),
 ]
 ApiKey = Annotated[

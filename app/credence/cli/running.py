@@ -33,6 +33,8 @@ def run(
         uvloop.run(main())
     except CredenceError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:  # a full disk, above all, which any library can meet
+        sys.exit(f"Error: {error}")
     except (KeyboardInterrupt, asyncio.CancelledError):
         if if_stopped is not None:
             sys.exit(if_stopped)

@@ -13,6 +13,7 @@ from credence.settings import (
     EngineSettings,
     LogFormat,
     ServerSettings,
+    Uncalibrated,
 )
 
 
@@ -54,6 +55,9 @@ def serve(
     max_error: Annotated[
         float | None, _served("max-error", "The default of `max_error`.", min=0.001, max=0.999)
     ] = None,
+    uncalibrated: Annotated[
+        Uncalibrated, _served("uncalibrated", "The default of `uncalibrated`.")
+    ] = "withhold",
     embedding_model: shared.EmbeddingModel = DEFAULT_EMBEDDING_MODEL,
     workers: Annotated[int, _served("workers", "Gateway processes, in front of vLLM.", min=1)] = 1,
     max_in_flight: Annotated[
@@ -83,6 +87,7 @@ def serve(
         cors_origins=tuple(cors_origin or ()),
         abstain_below=abstain_below,
         max_error=max_error,
+        uncalibrated=uncalibrated,
         embedding_model=embedding_model,
         workers=workers,
         max_in_flight=max_in_flight,

@@ -8,13 +8,6 @@ from credence.engines.base import Json
 
 # A model's text must not be able to steer the terminal.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_REASONS = {
-    "no_adapter": "this model has no adapter, so the score only ranks answers",
-    "no_labels": "the adapter was fitted without labels, so the score only ranks answers",
-    "out_of_scope": "the request is unlike those that the adapter was fitted on",
-    "truncated": "the answer was cut short",
-    "read_failed": "the engine failed to score the answer",
-}
 
 
 class AnswerView:
@@ -46,8 +39,7 @@ class AnswerView:
             shown.append(text[len(text.rstrip()) :])
         shown.append(_plain(self._text[end:]))
         if confidence := self._confidence:
-            why = _REASONS.get(confidence["reason"], confidence["reason"])
-            remark = "" if confidence["calibrated"] else f" (not calibrated: {why})"
+            remark = "" if confidence["calibrated"] else f" (not calibrated) {_plain(confidence['detail'])}"
             shown.append(
                 f"\n\nConfidence: {self._number(confidence)}{remark}", f"bold {self._style(confidence)}"
             )

@@ -1,7 +1,10 @@
 """A fitting run's work so far, in one SQLite file, so that an interrupted run loses nothing."""
 
 import json
+import os
 import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +14,24 @@ from credence.errors import CredenceError
 from credence.hashing import digest
 
 FORMAT_VERSION = 1
+_PRIVATE = 0o600  # it holds prompts and answers
 
 
 class RunStore:
     """Values are filed under what produced them. Each is on disk when its `put` returns."""
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT, _PRIVATE))
             self._database = sqlite3.connect(path, isolation_level=None, timeout=60)
             [version] = self._database.execute("PRAGMA user_version").fetchone()
             if version not in (0, FORMAT_VERSION):
                 self.close()
                 raise CredenceError(f"{path} has run format {version}. Upgrade Credence to open it.")
+            with suppress(PermissionError):  # another user's, who has shared it
+                path.chmod(_PRIVATE)  # SQLite gives its journals the same mode
             self._database.executescript(f"""
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;
@@ -50,12 +58,34 @@ class RunStore:
     def put_vector(self, origin: object, value: np.ndarray) -> None:
         self._put(origin, value.astype("<f4").tobytes())
 
+    def put_matrix(self, origin: object, value: np.ndarray) -> None:
+        """In half precision, since there is a row for every token."""
+        self._put(origin, value.astype("<f2").tobytes())
+
+    def matrix_loader(self, origin: object, width: int) -> Callable[[], np.ndarray] | None:
+        """A function that reads the matrix, so that the matrices need not all be in memory."""
+        key = _key(origin)
+        if self._execute("SELECT 1 FROM results WHERE key = ?", key) is None:
+            return None
+        return lambda: np.frombuffer(self._value(key) or b"", "<f2").reshape(-1, width)
+
     def _get(self, origin: object) -> bytes | None:
-        row = self._database.execute("SELECT value FROM results WHERE key = ?", [_key(origin)]).fetchone()
-        return None if row is None else bytes(row[0])
+        return self._value(_key(origin))
+
+    def _value(self, key: str) -> bytes | None:
+        return self._execute("SELECT value FROM results WHERE key = ?", key)
 
     def _put(self, origin: object, value: bytes) -> None:
-        self._database.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", [_key(origin), value])
+        self._execute("INSERT OR REPLACE INTO results VALUES (?, ?)", _key(origin), value)
+
+    def _execute(self, statement: str, *values: object) -> bytes | None:
+        try:
+            row = self._database.execute(statement, values).fetchone()
+        except sqlite3.Error as error:
+            raise CredenceError(
+                f"Cannot use the run file {self._path}: {error}. The same command resumes from it."
+            ) from None
+        return None if row is None else row[0]
 
 
 def _key(origin: object) -> str:

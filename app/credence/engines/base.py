@@ -1,26 +1,30 @@
 """The one seam between Credence and whatever runs the model.
 
-Chat requests and replies are OpenAI's JSON with vLLM's extensions: `return_token_ids` adds
-`prompt_token_ids` to the reply (or its first chunk) and `token_ids` to each choice, and a finished
-choice's `stop_reason` is the stop string or token that ended it. An end-of-turn token is among the
-ids and the logprobs. Logprobs are the model's own, before temperature and penalties.
+A request is OpenAI's JSON with vLLM's extensions. Its deltas have token ids with `return_token_ids`, and
+tokens and logprobs with `logprobs` or with a tap.
 """
 
+import hashlib
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
+
+from credence.engines.deltas import Chunk, Delta
 
 Json = dict[str, Any]
 
 MAX_ROWS_PER_READ = 128  # vLLM's limit on `logprob_token_ids`
 LORA_WEIGHTS, LORA_CONFIG = "adapter_model.safetensors", "adapter_config.json"  # PEFT's files
+# The sampling settings that a model's generation_config.json can change, as they are without one.
+NEUTRAL_SAMPLING = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0}
 
 
 def is_logprob(value: object) -> bool:
-    """Engines send null, NaN, minus infinity and -9999 where they have no number."""
+    """Whether a value is a logprob. Engines send null, NaN, minus infinity and -9999 where they have none."""
     return isinstance(value, (float, int)) and -9999 < value < 1e-3
 
 
@@ -37,6 +41,27 @@ class ServedModel:
     parent: str | None = None  # for a LoRA, the root of the model under it
 
 
+@dataclass(frozen=True, eq=False)
+class Tap:
+    """What to return with each token: `weight @ state + bias` of the normalised input of block `layer`.
+
+    A tap without weights is raw. Its rows hold that state, and then the last layer's.
+    """
+
+    layer: int
+    weight: np.ndarray | None = None  # little-endian float32, as is `bias`
+    bias: np.ndarray | None = None
+
+    @cached_property
+    def name(self) -> str:
+        """What vLLM's plugin knows it by."""
+        if self.weight is None or self.bias is None:
+            return f"raw:{self.layer}"
+        return hashlib.sha256(b"%d:" % self.layer + self.weight.tobytes() + self.bias.tobytes()).hexdigest()[
+            :16
+        ]
+
+
 class Engine(Protocol):
     """Cancelling a call, or closing a stream, ends the engine's work on it.
 
@@ -49,22 +74,26 @@ class Engine(Protocol):
     async def check(self, model: ServedModel) -> None:
         """Probe for set-ups that would spoil results. Call it before use, and after an outage."""
 
-    async def complete(self, request: Json) -> Json:
-        """Answer a chat request with a `chat.completion`."""
+    async def sampling_defaults(self, model: ServedModel) -> Json:
+        """The value of each of `NEUTRAL_SAMPLING`'s settings in a request that leaves it out."""
 
-    def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
-        """Answer a chat request with `chat.completion.chunk`s. A refusal precedes the first.
+    async def open_tap(self, model: str, layer: int | None) -> int:
+        """The layer that is now ready for taps: `layer`, or the usual one. `UnfitEngine` says why not."""
+
+    async def complete(self, request: Json, tap: Tap | None = None) -> Chunk:
+        """The whole reply to a chat request, with one finished delta for each choice."""
+
+    def stream(
+        self, request: Json, tap: Tap | None = None, after: Sequence[int] = ()
+    ) -> AsyncGenerator[Chunk, None]:
+        """The reply to a chat request, until every choice has finished. A refusal precedes the first chunk.
 
         `after` holds the ids of a prompt and part of an answer. The model then goes on from those, and
         the request holds `max_tokens` and sampling options, but no tools or response format.
         """
 
     async def read(
-        self,
-        model: str,
-        token_ids: Sequence[int],
-        rows: Sequence[int],
-        cache_salt: str | None = None,
+        self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
     ) -> list[float]:
         """The logprob of each of `rows` as the token after `token_ids`. All are finite.
 
@@ -72,10 +101,18 @@ class Engine(Protocol):
         model's context.
         """
 
-    async def token_logprobs(
-        self, model: str, token_ids: Sequence[int], start: int, cache_salt: str | None = None
-    ) -> list[tuple[str, float]]:
-        """The text and the finite logprob of each token from `start` on, given those before it."""
+    async def replay(
+        self,
+        model: str,
+        token_ids: Sequence[int],
+        start: int,
+        cache_salt: str | None = None,
+        tap: Tap | None = None,
+    ) -> Delta:
+        """The tokens from `start` on, as if they had been generated, with finite logprobs.
+
+        A tap gives one row more than there are tokens: the state after the last.
+        """
 
     async def tokenize(self, model: str, source: str | list[Json], request: Json | None = None) -> list[int]:
         """The ids of a bare text, or of messages as the prompt for the assistant's turn.
@@ -83,13 +120,8 @@ class Engine(Protocol):
         Of `request`, the fields that the chat template takes are used.
         """
 
+    async def detokenize(self, model: str, token_ids: Sequence[int]) -> str:
+        """The text of token ids, special tokens included."""
+
     async def require_lora(self, name: str, folder: Path) -> None:
         """After this, `read` takes `name` as its model. `folder` holds PEFT's files."""
-
-
-@runtime_checkable
-class LocalModel(Protocol):
-    """A model in this process, which can show more than its logprobs."""
-
-    async def hidden_state(self, token_ids: Sequence[int]) -> np.ndarray:
-        """The last layer's state after `token_ids`."""

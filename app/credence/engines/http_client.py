@@ -116,8 +116,8 @@ class HttpClient:
 
     def _parse(self, data: bytes) -> Json:
         try:
-            reply = orjson.loads(data)
-        except orjson.JSONDecodeError:
+            reply = pydantic_core.from_json(data)  # which takes a bare NaN, as Python writes it
+        except ValueError:
             reply = None
         if not isinstance(reply, dict):
             raise EngineError(f"{self._peer} sent something other than a JSON object.")
@@ -131,11 +131,12 @@ class HttpClient:
         try:
             error = orjson.loads(text)["error"]
             message, param = str(error["message"]), error.get("param")
+            param = param if isinstance(param, str) else None
         except (ValueError, LookupError, TypeError):
             message, param = text[:200], None
         if status in (401, 403):
             return EngineError(f"{self._peer} refused the API key, or needs one.")
         if 400 <= status < 500:
             code = "context_length_exceeded" if "maximum context length" in message else None
-            return RequestError(message, param=param, code=code, status=status)
-        return EngineError(f"{self._peer} failed: {message}")
+            return RequestError(message, param=param, code=code, status=status, quotes_peer=True)
+        return EngineError(f"{self._peer} failed: {message}", quotes_peer=True)

@@ -17,6 +17,8 @@ from credence.long_runs import map_with_progress
 
 logger = logging.getLogger(__name__)
 
+_SUSPECT_ACCURACY, _EXAMPLES = 0.03, 5
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -68,7 +70,25 @@ async def measure_answers(
             consistency = [signals[CONSISTENCY].value for signals in costly]
             result["comparison"] = await measure_pairs(client, trials, consistency, plan.concurrency)
         measurements.append(Measurement(result, trials, costly))
+    _warn_if_hardly_any_is_right(measurements[-1].trials, label)
     return measurements
+
+
+def _warn_if_hardly_any_is_right(rows: list[EvalRow], label: str) -> None:
+    """A file that was misread looks just so."""
+    if (right := sum(row.right for row in rows)) <= _SUSPECT_ACCURACY * len(rows):
+        wrong = [row for row in rows if not row.right][:_EXAMPLES]
+        logger.warning(
+            "Only %d of %d answers to %s are right. If these replies look right, the file was "
+            "misread: see `credence inspect`.%s",
+            right,
+            len(rows),
+            label,
+            "".join(
+                f"\n  reply {str(r.answer.reply)[:150]!r}, accepted {str(r.question.answers)[:150]}"
+                for r in wrong
+            ),
+        )
 
 
 def _segments(plan: EvalRequests, cases: list[_Case], label: str) -> list[Json]:

@@ -1,21 +1,21 @@
 """Asking a Credence server questions as any client would, and grading what it says."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from credence.adapter.format import Adapter
 from credence.adapter.scope import wants_json
 from credence.answers.grading import is_field_right
 from credence.answers.judge import Grader
 from credence.answers.question import Question
 from credence.answers.wording import chat, question_text
 from credence.concurrency import gather_or_cancel
-from credence.data.run_store import RunStore
+from credence.data.collector import Collector
 from credence.data.template import RequestTemplate
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
-from credence.errors import CredenceError, RequestError
+from credence.engines.vllm.replies import ReplyParser
+from credence.errors import RequestError
 from credence.long_runs import skip_if_too_long
 from credence.scoring.assessment import supplied_answer
 from credence.scoring.generation import SCORING_FIELDS, Generation, generations_in
@@ -26,19 +26,8 @@ from credence.settings import Strategy
 logger = logging.getLogger(__name__)
 
 
-def unseen(questions: list[Question], adapter: Adapter | None, label: str) -> list[Question]:
-    """A score on a question that the adapter was fitted on would flatter it."""
-    seen = set(adapter.seen_questions.split()) if adapter else set()
-    left = [question for question in questions if question.fingerprint not in seen]
-    if not left:
-        raise CredenceError(f"The adapter was fitted on every question of {label}. Measure it on others.")
-    if len(left) < len(questions):
-        logger.info(
-            "%d questions of %s are left out: the adapter was fitted on them",
-            len(questions) - len(left),
-            label,
-        )
-    return left
+# Raise it when the server comes to score the same answer otherwise, so that stored replies are not reused.
+_SCORING_RULES = 2
 
 
 @dataclass(frozen=True)
@@ -72,27 +61,20 @@ class EvalRequests:
 
 @dataclass(frozen=True)
 class EvalClient:
-    """A client that remembers replies, for as long as the engine and the adapter stay the same."""
+    """A client that remembers replies, while the weights, the adapter and the signal stay the same."""
 
     http: HttpClient
     scorer: Scorer
-    engine_name: str
+    collector: Collector
     grader: Grader
-    store: RunStore
-
-    async def remembered(self, what: object, find: Callable[[], Awaitable[Json]]) -> Json:
-        """For what depends on the model alone."""
-        origin = ["baseline", self.engine_name, self.scorer.model.root, what]
-        if (stored := self.store.get_json(origin)) is None:
-            self.store.put_json(origin, stored := await find())
-        return stored
 
     async def post(self, route: str, request: Json) -> Json | None:
         """None for a question that is too long for the context."""
-        request = request | {"model": self.scorer.model.name}
-        adapter = self.scorer.adapter.id if self.scorer.adapter else None
-        origin = ["served", self.engine_name, self.scorer.model.root, adapter, route, request]
-        reply = self.store.get_json(origin)
+        scorer, store = self.scorer, self.collector.store
+        request = request | {"model": scorer.model.name}
+        adapter = [scorer.adapter.id, bool(scorer.tap)] if scorer.adapter else None
+        origin = ["served", _SCORING_RULES, *self.collector.weights, adapter, route, request]
+        reply = store.get_json(origin)
         if reply is None:
             try:
                 reply = await self.http.call(route, request)
@@ -100,11 +82,16 @@ class EvalClient:
                 skip_if_too_long(error, "the test")
                 return None
             if not _lacks_a_score(reply):
-                self.store.put_json(origin, reply)
+                store.put_json(origin, reply)
         return reply
 
     async def chat(self, request: Json, **options: object) -> Json | None:
         return await self.post("chat/completions", request | SCORING_FIELDS | {"confidence": options})
+
+
+def generation_in(reply: Json) -> Generation | None:
+    """That of a chat completion with one choice."""
+    return generations_in(ReplyParser(1, tapped=False).feed(reply, "message"))[0]
 
 
 def _lacks_a_score(reply: Json) -> bool:
@@ -142,7 +129,7 @@ async def answer_row(
     reply, forecast = await gather_or_cancel(
         [client.chat(request, **options), client.post("confidence/score", request)]
     )
-    if not (reply and forecast and (answer := generations_in(reply)[0])):
+    if not (reply and forecast and (answer := generation_in(reply))):
         return None
     confidence = reply["choices"][0]["confidence"]
     if confidence["score"] is None or not answer.token_ids:
@@ -162,7 +149,7 @@ async def _given_row(
     """A logged reply gets the score that it would have had, and a supplied one that of its own route."""
     scorer = client.scorer
     try:
-        answer = await supplied_answer(scorer.engine, scorer.model, request, text)
+        answer = await supplied_answer(scorer.engine, scorer.model, request, text, scorer.tap)
     except RequestError as error:
         skip_if_too_long(error, "the test")
         return None
@@ -174,7 +161,7 @@ async def _given_row(
         confidence = reply["confidence"] if reply else {"score": None}
     else:
         method = scorer.score_stated if plan.method == "stated" else scorer.score
-        confidence = (await method(request, answer)).model_dump()
+        confidence = (await method(scorer.resolved(request), answer)).model_dump()
     if confidence["score"] is None:
         return None
     return EvalRow(question, request, answer, await client.grader.grade(question, answer.reply), confidence)

@@ -15,7 +15,7 @@ from credence.answers.reply import Reply
 from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 from credence.evaluation.client import EvalClient, EvalRow
-from credence.scoring.generation import SCORING_FIELDS, generations_in
+from credence.scoring.generation import Generation
 
 CONSISTENCY = "consistency"
 _ROOM_TO_ASK = 64
@@ -35,10 +35,9 @@ async def costly_signals(
     drawn = await gather_or_cancel(
         another_sample(client, trial.request, index) for index in range(1, samples + 1)
     )
-    texts, tokens = [sample["text"] for sample in drawn], sum(sample["tokens"] for sample in drawn)
-    own, *others = await cluster_numbers(
-        trial.request["messages"], [trial.answer.reply, *map(Reply, texts)], embedder
-    )
+    tokens = sum(len(sample.token_ids) + 1 for sample in drawn if sample)
+    replies = [sample.reply if sample else Reply("") for sample in drawn]
+    own, *others = await cluster_numbers(trial.request["messages"], [trial.answer.reply, *replies], embedder)
     spread = entropy(list(Counter([own, *others]).values()))
     signals = {
         CONSISTENCY: Signal(others.count(own) / samples, 0, tokens),
@@ -70,7 +69,7 @@ async def ask_the_model(client: EvalClient, request: Json, text: str, check: str
         for_yes, for_no = await engine.read(model, token_ids, [yes[0], no[0]])
         return {"yes": float(expit(for_yes - for_no)), "tokens": len(token_ids)}
 
-    return await client.remembered(["asked", turns], find)
+    return await client.collector.remembered(["asked", turns], find)
 
 
 async def _stated(client: EvalClient, trial: EvalRow) -> Signal:
@@ -82,18 +81,11 @@ async def _stated(client: EvalClient, trial: EvalRow) -> Signal:
         read = await engine.read(model, trial.answer.all_ids + words.cue_ids, words.digit_rows)
         return {"value": float(expit(stated_logit(np.array(read)))), "read_tokens": len(words.cue_ids)}
 
-    return Signal(**await client.remembered(["stated", trial.answer.all_ids], find), generated_tokens=1)
+    return Signal(
+        **await client.collector.remembered(["stated", trial.answer.all_ids], find), generated_tokens=1
+    )
 
 
-async def another_sample(client: EvalClient, request: Json, index: int) -> Json:
+async def another_sample(client: EvalClient, request: Json, index: int) -> Generation | None:
     again = request | {"temperature": DEFAULT_TEMPERATURE, "seed": request["seed"] + index}
-
-    async def find() -> Json:
-        model = {"model": client.scorer.model.name}
-        [answer] = generations_in(await client.scorer.engine.complete(again | model | SCORING_FIELDS))
-        return {
-            "text": str(answer.reply) if answer else "",
-            "tokens": len(answer.token_ids) + 1 if answer else 0,
-        }
-
-    return await client.remembered(["sample", again], find)
+    return next(iter(await client.collector.generations(again, "the test")), None)

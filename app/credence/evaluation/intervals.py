@@ -19,7 +19,6 @@ def score_metrics(
         return auroc(labels[rows], scores[rows]) - auroc(labels[rows], best[rows])
 
     return {
-        "answers": len(labels),
         "accuracy": rounded(labels.mean()),
         "mean_score": rounded(scores.mean()),
         **measure(labels, scores, groups),
@@ -32,6 +31,7 @@ def score_metrics(
 def measure(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Json:
     interval = bootstrap_interval(lambda rows: auroc(labels[rows], scores[rows]), groups)
     return {
+        "answers": len(labels),
         "auroc": rounded(auroc(labels, scores)),
         "auroc_interval": [rounded(end) for end in interval],
         "ece": rounded(ece(labels, scores)),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import binomtest, rankdata
+from scipy.stats import rankdata
 
 BINS = 10
 
@@ -60,8 +60,3 @@ def risk_coverage(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, n
     _, ranks = np.unique(-scores, return_inverse=True)
     answered = np.cumsum(np.bincount(ranks))
     return answered / len(labels), np.cumsum(np.bincount(ranks, weights=~labels)) / answered
-
-
-def highest_error(wrong: int, count: int) -> float:
-    """Clopper and Pearson's one-sided 95% bound."""
-    return float(binomtest(wrong, count, alternative="less").proportion_ci().high)

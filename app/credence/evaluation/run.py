@@ -10,18 +10,22 @@ from pathlib import Path
 from rich.console import Console
 
 from credence.answers.judge import open_grader
+from credence.data.collector import Collector, weights_id
 from credence.data.run_store import RunStore
-from credence.data.selection import chosen_from, load_source
+from credence.data.selection import load_source, unseen_questions
 from credence.data.source import Source
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
 from credence.evaluation.answers import Measurement, measure_answers
-from credence.evaluation.client import EvalClient, EvalRequests, unseen
+from credence.evaluation.client import EvalClient, EvalRequests
 from credence.evaluation.sca import measure_sca
 from credence.evaluation.tables import tables_of
+from credence.files import write_atomically
 from credence.server.lifecycle import running_server
 from credence.settings import JudgeSettings, ServerSettings
+
+_REPORT_MARK = b"<title>Credence on "
 
 
 @dataclass(frozen=True)
@@ -35,23 +39,26 @@ class EvalPlan:
 
 
 async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
+    if plan.report:
+        _require_room_for(plan.report, plan.run_file)
     question_sets = [(source, load_source(source, Path())) for source in plan.sources]
-    if plan.report and (plan.report.is_dir() or not os.access(plan.report.parent, os.W_OK)):
-        raise CredenceError(f"Cannot write the report to {plan.report}.")
     results: list[Json] = []
     measurements: list[Measurement] = []
     async with open_client(settings, plan.run_file, plan.judge) as client:
         scorer = client.scorer
-        if plan.trials.strategies and not (scorer.adapter and scorer.adapter.segments):
+        if plan.trials.strategies and not scorer.segment_fit:
             raise CredenceError("--segments needs an adapter that was fitted on answers of several segments.")
         for source, questions in question_sets:
-            chosen = chosen_from(unseen(questions, scorer.adapter, source.name), source)
+            chosen = unseen_questions(
+                questions, source, set(scorer.adapter.seen_questions.split() if scorer.adapter else ())
+            )
             if plan.trials.sca_samples:
                 results += await measure_sca(client, plan.trials, chosen, source.name)
             else:
                 measurements += await measure_answers(client, plan.trials, chosen, source.name)
     results += [measurement.result for measurement in measurements]
     subject = {"model": scorer.model.name, "adapter": scorer.adapter.id if scorer.adapter else None}
+    subject["signal"] = scorer.confidence(None, None).signal
     if plan.as_json:
         print(json.dumps(subject | {"results": results}, indent=2))
     else:
@@ -60,8 +67,21 @@ async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
         from credence.evaluation.report.page import report_page  # matplotlib is slow to import
 
         rereads = any(source.supplied for source in plan.sources) or (scorer.adapter and scorer.adapter.lora)
-        page = report_page(subject | {"grader": client.grader.name, "rereads": rereads}, measurements)
-        plan.report.write_text(page, encoding="utf-8")
+        about = {"grader": client.grader.name, "rereads": rereads, "tapped": scorer.is_tapped("answer")}
+        page = report_page(subject | about, measurements)
+        write_atomically(plan.report, page)
+
+
+def _require_room_for(report: Path, run_file: Path) -> None:
+    """Raises unless writing `report` can replace nothing but an earlier report."""
+    if report.is_dir() or not os.access(report.parent, os.W_OK):
+        raise CredenceError(f"Cannot write the report to {report}.")
+    is_other = report.resolve() == run_file.resolve()
+    if report.exists():
+        with report.open("rb") as file:
+            is_other |= bool(opening := file.read(1000)) and _REPORT_MARK not in opening
+    if is_other:
+        raise CredenceError(f"--report would replace {report}, which is not a report. Choose another file.")
 
 
 @asynccontextmanager
@@ -74,5 +94,9 @@ async def open_client(
             running_server(settings) as server,
             HttpClient(server.url, peer="The server") as client,
         ):
+            scorer = server.gateway.scorer(None)
             engine_name = " ".join(settings.engine.urls) or settings.engine.kind
-            yield EvalClient(client, server.gateway.scorer(None), engine_name, grader, store)
+            weights = [engine_name, await weights_id(scorer.engine, scorer.model.name, store)]
+            yield EvalClient(
+                client, scorer, Collector(scorer.engine, scorer.model, store, weights=weights), grader
+            )

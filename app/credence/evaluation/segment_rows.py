@@ -8,9 +8,9 @@ from credence.answers.question import Question
 from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 from credence.evaluation.baselines import logprob_baselines
-from credence.evaluation.client import EvalClient, EvalRequests
+from credence.evaluation.client import EvalClient, EvalRequests, generation_in
 from credence.evaluation.costly_baselines import ask_the_model
-from credence.scoring.generation import Generation, Position, generations_in
+from credence.scoring.generation import Generation, Position
 from credence.scoring.positions import positions_in
 from credence.settings import Strategy
 
@@ -32,11 +32,11 @@ async def segment_row(
     client: EvalClient, plan: EvalRequests, question: Question, temperature: float, strategy: Strategy
 ) -> SegmentRow | None:
     """None for an answer of one segment, which has no steps, and for one whose scores are not all there."""
-    request, adapter = plan.request(question, temperature), client.scorer.adapter
+    request = plan.request(question, temperature)
     reply = await client.chat(request, segments=strategy)
-    if not (reply and adapter and adapter.segments and (answer := generations_in(reply)[0])):
+    if not (reply and (answer := generation_in(reply))):
         return None
-    positions = step_ends(answer, strategy, adapter.segments.surprisal_threshold)
+    positions = step_ends(answer, strategy, client.scorer.surprisal_threshold)
     signals = {STREAMED: _scores(reply, "score"), REVISED: _scores(reply, "revised_score")}
     spent = 0
     if plan.lookahead_width:

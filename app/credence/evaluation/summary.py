@@ -50,6 +50,7 @@ def summarise(trials: list[EvalRow], asked: int, costly: list[dict[str, Signal]]
         else None,
         "unscored": asked - len(trials),
         "uncalibrated": sum(not trial.confidence["calibrated"] for trial in trials),
+        "no_answer": sum(trial.confidence["reason"] == "no_answer" for trial in trials),
         "out_of_scope": sum(trial.confidence["reason"] == "out_of_scope" for trial in trials),
     }
 

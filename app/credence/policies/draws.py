@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from credence.answers.embedder import Embedder
 from credence.answers.equivalence import Claim, Clusters
-from credence.answers.reply import Reply
 from credence.errors import EngineError
 from credence.policies.choices import Job, Sample, draw_sample
 
@@ -18,8 +17,13 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Draw:
     sample: Sample
-    cluster: int | None  # None: it has no score, or was cut by `stop_below`, and takes no part
+    cluster: int | None  # None: it has no score, is no answer or was cut by `stop_below`, and takes no part
     is_greedy: bool
+
+
+def is_dropped(sample: Sample) -> bool:
+    """Whether a sample is known to be no answer. It has no vote, and agrees with no other."""
+    return sample.confidence.stopped or sample.confidence.reason == "no_answer"
 
 
 class Drawer:
@@ -59,6 +63,6 @@ class Drawer:
     async def _draw(self, index: int) -> tuple[Sample, Claim | None]:
         request = self._job.single(index) | ({"temperature": 0} if index == self._greedy_index else {})
         sample = await draw_sample(self._job, request)
-        if sample.confidence.score is None or sample.confidence.stopped:
+        if sample.generation is None or sample.confidence.score is None or is_dropped(sample):
             return sample, None
-        return sample, await self.clusters.claim(sample.answer.reply if sample.answer else Reply(sample.text))
+        return sample, await self.clusters.claim(sample.generation.reply)

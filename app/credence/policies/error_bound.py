@@ -41,8 +41,8 @@ def promises(pilot: np.ndarray, test: np.ndarray) -> Promises:
     )
 
 
-def error_bounds(wrong: np.ndarray, given: np.ndarray) -> np.ndarray:
+def error_bounds(wrong: np.ndarray, given: np.ndarray, level: float = CONFIDENCE_LEVEL) -> np.ndarray:
     """Clopper and Pearson's exact upper limit of the error rate."""
     from scipy.special import betaincinv  # slow to import, and most servers never need it
 
-    return np.where(given > wrong, betaincinv(wrong + 1, given - wrong, CONFIDENCE_LEVEL), 1.0)
+    return np.where(given > wrong, betaincinv(wrong + 1, given - wrong, level), 1.0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from credence.adapter.format import Record, VoteFit
+from credence.adapter.calibration import Record, VoteFit
 from credence.policies.vote_state import VoteState
 
 # GrACE-ES's threshold, for a model whose adapter has no fitted rule.

@@ -4,17 +4,19 @@ Agreement between samples falls when many answers are right. The probability tha
 the answers that it draws does not.
 """
 
+from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from credence.adapter.scope import temperature_of
 from credence.answers.embedder import Embedder
-from credence.engines.base import Json
 from credence.policies.choices import Job
 from credence.policies.draws import Drawer
+from credence.scoring import doubts
+from credence.scoring.confidence import Confidence
 from credence.scoring.generation import Generation
 
 _LEAST_MASS = 1e-30
@@ -90,36 +92,45 @@ class Spread:
         }
 
 
-async def aggregate(job: Job, embedder: Embedder, max_samples: int, tau: float) -> Json:
-    """The `confidence` is that the first cluster's answer is one of the right ones."""
+@dataclass(frozen=True)
+class Aggregate:
+    confidence: Confidence  # that the first cluster's answer is one of the right ones
+    mass: float | None = None
+    clusters: Sequence[tuple[str, int, float]] = ()  # the answer, count and mass of each
+    baselines: dict[str, float] = field(default_factory=dict)
+
+
+async def aggregate(job: Job, embedder: Embedder, max_samples: int, tau: float) -> Aggregate:
     drawer = Drawer(job, embedder)
     async with aclosing(drawer.draws(range(max_samples), max_samples)) as drawn:
         draws = [draw async for draw in drawn]
     usable = [
-        (sample, sample.answer, draw.cluster, sample.confidence.score)
+        (sample, sample.generation, draw.cluster, sample.confidence.score)
         for draw in draws
-        if (sample := draw.sample).answer and draw.cluster is not None and sample.confidence.score is not None
+        if (sample := draw.sample).generation
+        and draw.cluster is not None
+        and sample.confidence.score is not None
     ]
     if not usable:
-        nothing: Json = {"mass": None, "clusters": [], "baselines": {}}
-        return {"confidence": draws[0].sample.confidence.model_dump()} | nothing
+        return Aggregate(draws[0].sample.confidence)
     samples, answers, clusters, scores = map(list, zip(*usable, strict=True))
     spread = Spread.of(answers, clusters, scores, temperature_of(job.request))
-    fit = job.scorer.adapter.sca if job.scorer.adapter else None
-    reason = samples[spread.likeliest()].confidence.reason
-    if fit is None:
-        confidence = job.scorer.confidence(min(spread.total_mass(tau), 1.0), "no_adapter")
+    scorer, calibration = job.scorer, job.scorer.calibration()
+    if (fit := calibration.sca) is None:
+        doubt = doubts.headless("sca") if scorer.adapter else doubts.NO_ADAPTER
+        confidence = scorer.confidence(min(spread.total_mass(tau), 1.0), doubt)
     else:
-        covered = tau == 0 and fit.scope.covers(job.request, len(samples))
-        score = round(float(fit.right(spread.evidence(tau))), 4)
-        confidence = job.scorer.confidence(score, reason or (None if covered else "out_of_scope"))
+        covered = tau == 0 and fit.scope.covers(job.request, len(samples), scorer.sampling_defaults)
+        confidence = scorer.confidence(
+            round(float(fit.right(spread.evidence(tau))), 4),
+            scorer.doubt_of("sca", samples[spread.likeliest()].confidence, calibration)
+            or (None if covered else doubts.SAMPLED_OTHERWISE),
+        )
     masses, counts = spread.masses(), np.bincount(clusters)
-    return {
-        "confidence": confidence.model_dump() | {"method": "sca"},
-        "mass": spread.total_mass(tau),
-        "clusters": [
-            {"answer": samples[spread.likeliest(c)].text, "count": int(counts[c]), "mass": float(masses[c])}
-            for c in (-masses).argsort(kind="stable").tolist()
-        ],
-        "baselines": spread.baselines(),
-    }
+    heaviest = (-masses).argsort(kind="stable").tolist()
+    return Aggregate(
+        confidence.model_copy(update={"method": "sca"}),
+        spread.total_mass(tau),
+        [(samples[spread.likeliest(c)].text, int(counts[c]), float(masses[c])) for c in heaviest],
+        spread.baselines(),
+    )

@@ -4,15 +4,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from credence.adapter.format import Ballot
+from credence import types
+from credence.adapter.calibration import Ballot
 from credence.adapter.scope import temperature_of
 from credence.answers.embedder import Embedder
-from credence.engines.base import Json
 from credence.policies.choices import Job, Sample
-from credence.policies.draws import Drawer
+from credence.policies.draws import Drawer, is_dropped
 from credence.policies.rules import Rule
 from credence.policies.vote_state import VoteState
+from credence.scoring import doubts
 from credence.scoring.confidence import Confidence
+from credence.types import Cluster, Vote
 
 # Every progress event lists the samples so far, so each is cut to this many characters.
 _EXCERPT = 200
@@ -29,7 +31,7 @@ class VotePlan:
 @dataclass(frozen=True)
 class Outcome:
     chosen: Sample
-    summary: Json  # the `tts` object
+    vote: Vote
 
 
 async def hold_vote(
@@ -43,22 +45,21 @@ async def hold_vote(
     others: list[Sample] = []
     stop_reason = None
 
-    def summary(reason: str | None) -> Json:
-        used = len(voters) + len(others)
-        return {
-            "samples_used": used,
-            "samples_failed": drawer.failed,
-            "stop_reason": reason,
-            "clusters": _clusters(state, voters),
-            "samples": [{"answer": s.text[:_EXCERPT], "score": s.confidence.score} for s in voters],
-        }
+    def summary(reason: str | None) -> Vote:
+        return Vote(
+            samples_used=len(voters) + len(others),
+            samples_failed=drawer.failed,
+            stop_reason=reason,
+            clusters=_clusters(state, voters),
+            samples=[types.Sample(answer=s.text[:_EXCERPT], score=s.confidence.score) for s in voters],
+        )
 
     async with aclosing(drawer.draws(indices, plan.at_once)) as draws:
         async for draw in draws:
             score = draw.sample.confidence.score
             if draw.cluster is None or score is None:
                 others.append(draw.sample)
-                state.dropped += draw.sample.confidence.stopped
+                state.dropped += is_dropped(draw.sample)
             else:
                 voters.append(draw.sample)
                 state.greedy_first |= draw.is_greedy
@@ -76,28 +77,29 @@ async def hold_vote(
         confidence = _confidence_of(voters[ballot].confidence, job, state, ballot)
         chosen = replace(voters[ballot], confidence=confidence)
     else:  # a whole answer without a score serves better than one that was cut
-        chosen = min(others, key=lambda sample: sample.confidence.stopped)
+        chosen = min(others, key=is_dropped)
     return Outcome(chosen, summary(stop_reason or "max_samples"))
 
 
 def _confidence_of(own: Confidence, job: Job, state: VoteState, ballot: int) -> Confidence:
     """The best of several scores is inflated by the choosing, so the vote has a calibrator of its own."""
-    fit = job.scorer.adapter.votes if job.scorer.adapter else None
-    score = round(float(state.chances(fit)[state.ballots[ballot].cluster]), 4) if fit else own.score
-    covered = fit and fit.scope.covers(job.request, len(state.ballots) + state.dropped)
-    reason = own.reason or (None if covered else "out_of_scope")
-    return own.model_copy(update={"score": score, "reason": reason, "calibrated": reason is None})
+    scorer, calibration = job.scorer, job.scorer.calibration()
+    if (fit := calibration.votes) is None:
+        return own.with_score(own.score, own.doubt or doubts.headless("votes"))
+    covered = fit.scope.covers(job.request, len(state.ballots) + state.dropped, scorer.sampling_defaults)
+    doubt = scorer.doubt_of("votes", own, calibration) or (None if covered else doubts.SAMPLED_OTHERWISE)
+    return own.with_score(round(float(state.chances(fit)[state.ballots[ballot].cluster]), 4), doubt)
 
 
-def _clusters(state: VoteState, voters: list[Sample]) -> list[Json]:
+def _clusters(state: VoteState, voters: list[Sample]) -> list[Cluster]:
     if not voters:
         return []
     counts, weights = state.counts(), state.weights()
     return [
-        {
-            "answer": voters[state.best_of(int(cluster))].text,
-            "count": int(counts[cluster]),
-            "weight": round(float(weights[cluster]), 4),
-        }
+        Cluster(
+            answer=voters[state.best_of(int(cluster))].text,
+            count=int(counts[cluster]),
+            weight=round(float(weights[cluster]), 4),
+        )
         for cluster in (-weights).argsort(kind="stable")
     ]

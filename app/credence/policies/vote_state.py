@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from credence.adapter.format import Ballot, VoteFit
+from credence.adapter.calibration import Ballot, VoteFit
 
 _NO_RIVAL = 0.01
 
@@ -15,7 +15,7 @@ class VoteState:
     among_options: bool  # agreeing on one of a few options is easier than on a number or a name
     ballots: list[Ballot] = field(default_factory=list)
     greedy_first: bool = False
-    dropped: int = 0  # samples that `stop_below` cut, which agree with none
+    dropped: int = 0  # samples that were cut or gave no answer, which agree with none
 
     def counts(self) -> np.ndarray:
         return np.bincount([ballot.cluster for ballot in self.ballots])

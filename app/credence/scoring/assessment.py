@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from credence.adapter.scope import is_text_only
 from credence.concurrency import gather_or_cancel, map_bounded
-from credence.engines.base import Engine, Json, ServedModel, message_text
+from credence.engines.base import Engine, Json, ServedModel, Tap, message_text
+from credence.engines.deltas import Delta
 from credence.errors import RequestError
+from credence.scoring import doubts
 from credence.scoring.confidence import Confidence, Segment
 from credence.scoring.generation import Generation, Position
 from credence.scoring.options import ConfidenceOptions
@@ -23,34 +25,40 @@ async def assess(scorer: Scorer, request: Json, options: ConfidenceOptions) -> A
     engine, model = scorer.engine, scorer.model
     *question, last = request["messages"]
     if not is_text_only(request) or last.get("tool_calls"):
-        return Assessment(scorer.confidence(None, "out_of_scope"), 0)
+        return Assessment(scorer.confidence(None, doubts.NOT_TEXT), 0)
     if last["role"] != "assistant":
         prompt_ids = await engine.tokenize(model.name, request["messages"], request)
         require_room(model, len(prompt_ids))
-        return Assessment(await scorer.score_question(request, prompt_ids), len(prompt_ids))
+        delta = Delta(0)
+        if scorer.is_tapped("question"):
+            delta = await engine.replay(
+                model.name, prompt_ids, len(prompt_ids), request.get("cache_salt"), scorer.tap
+            )
+        prompt = Generation.replayed(prompt_ids, "", delta)
+        return Assessment(await scorer.score_question(scorer.resolved(request), prompt), len(prompt_ids))
     # Nothing was sampled, so the temperature has no bearing.
     asked = request | {"messages": question, "temperature": 0}
-    answer = await supplied_answer(engine, model, asked, message_text(last))
+    answer = await supplied_answer(engine, model, asked, message_text(last), scorer.tap)
     confidence = await scorer.score_supplied(asked, answer)
     if answer.token_ids:
         confidence.segments = await _segments(scorer, asked, answer, options, confidence)
     return Assessment(confidence, len(answer.prompt_ids) + len(answer.token_ids))
 
 
-async def supplied_answer(engine: Engine, model: ServedModel, request: Json, text: str) -> Generation:
+async def supplied_answer(
+    engine: Engine, model: ServedModel, request: Json, text: str, tap: Tap | None
+) -> Generation:
     """`text` as if the model had written it in reply to `request`."""
     prompt_ids, token_ids = await gather_or_cancel(
         engine.tokenize(model.name, source, request) for source in (request["messages"], text.rstrip())
     )
     require_room(model, len(prompt_ids) + len(token_ids))
-    found = []
+    delta = Delta(0)
     if token_ids:
-        found = await engine.token_logprobs(
-            model.name, prompt_ids + token_ids, len(prompt_ids), request.get("cache_salt")
+        delta = await engine.replay(
+            model.name, prompt_ids + token_ids, len(prompt_ids), request.get("cache_salt"), tap
         )
-    return Generation(
-        prompt_ids, token_ids, [lp for _, lp in found], text, False, [token for token, _ in found]
-    )
+    return Generation.replayed(prompt_ids, text, delta)
 
 
 def require_room(model: ServedModel, tokens: int) -> None:
@@ -66,7 +74,7 @@ def require_room(model: ServedModel, tokens: int) -> None:
 async def _segments(
     scorer: Scorer, request: Json, answer: Generation, options: ConfidenceOptions, whole: Confidence
 ) -> list[Segment]:
-    """The read-out for prefixes was fitted on the model's own text, so only the last is calibrated."""
+    """The head for prefixes was fitted on the model's own text, so only the last is calibrated."""
     if (strategy := options.segments) == "none":
         return []
 

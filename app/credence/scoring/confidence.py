@@ -1,10 +1,20 @@
 """The `confidence` object of a choice."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
-Reason = Literal["no_adapter", "no_labels", "out_of_scope", "truncated", "read_failed"]
+Reason = Literal[
+    "no_adapter", "no_labels", "no_answer", "out_of_scope", "unproven", "truncated", "read_failed"
+]
+Signal = Literal["tap", "read", "logprob"]
+
+
+class Doubt(NamedTuple):
+    """Why a score is not calibrated."""
+
+    reason: Reason
+    detail: str  # one sentence on the cause and the remedy
 
 
 class Segment(BaseModel):
@@ -20,7 +30,9 @@ class Confidence(BaseModel):
     score: float | None = Field(description="The probability that the answer is right.")
     calibrated: bool = Field(description="Whether held-out evidence backs the score.")
     reason: Reason | None = Field(description="Why it is not calibrated.")
+    detail: str | None = Field(None, description="With a reason, its cause and the remedy.")
     method: Literal["cnf", "stated", "logprob", "sca"]
+    signal: Signal = Field("read", description="What the score was computed from.")
     adapter: str | None
     abstained: bool = Field(False, description="The answer was withheld.")
     stopped: bool = Field(False, description="Generation was ended by `stop_below`.")
@@ -28,3 +40,13 @@ class Confidence(BaseModel):
     fields: dict[str, float | None] | None = Field(
         None, description="By JSON Pointer, where asked for.", exclude_if=lambda fields: fields is None
     )
+
+    @property
+    def doubt(self) -> Doubt | None:
+        return Doubt(self.reason, self.detail or "") if self.reason else None
+
+    def with_score(self, score: float | None, doubt: Doubt | None) -> Self:
+        reason, detail = doubt or (None, None)
+        return self.model_copy(
+            update={"score": score, "calibrated": not doubt, "reason": reason, "detail": detail}
+        )

@@ -1,10 +1,11 @@
-"""What the read-out knows beside the read: how sure the model was of an answer's own tokens."""
+"""What a head knows beside the model's state. `adapter/feature_names.py` names each, in this order."""
 
 import math
 import re
 
 import numpy as np
 
+from credence.adapter.feature_names import Purpose
 from credence.engines.base import Json, message_text
 from credence.scoring.generation import Generation
 from credence.scoring.grounding import (
@@ -29,7 +30,7 @@ _PERSONAL_WORDS = frozenset("i me my we us you your please".split())
 
 
 def answer_features(messages: list[Json], answer: Generation) -> np.ndarray:
-    """Adapters hold a weight for each, in this order, so a change here needs a new format version."""
+    """A read-out's. The read sees one state alone, so these make up for the text before it."""
     question = message_text(messages[-1])
     token_ids = np.asarray(answer.token_ids)
     surprisal = np.maximum(-np.asarray(answer.logprobs), 0)
@@ -90,6 +91,14 @@ def field_features(
             *np.log1p([len(said), len(leaves), leaf.first_token, surprisal.mean()]),
         ]
     )
+
+
+def span_features(purpose: Purpose, surprisal: np.ndarray, temperature: float) -> np.ndarray:
+    """A tap head's: how sure the model was of the span's tokens, and how the rest will be sampled."""
+    features = _summary(surprisal) if purpose != "question" else []
+    if purpose in ("prefix", "question"):
+        features.append(temperature**2)
+    return np.array(features)
 
 
 def _summary(surprisal: np.ndarray) -> list[float]:

@@ -4,10 +4,13 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from credence.answers.reply import Reply, ToolCall
-from credence.engines.base import Json, is_logprob
+import numpy as np
 
-# Added to every request whose answer will be scored.
+from credence.answers.reply import Reply, ToolCall
+from credence.engines.base import Json
+from credence.engines.deltas import Chunk, Delta, joined_calls
+
+# Added to a request whose answer will be scored without a tap.
 SCORING_FIELDS = {"logprobs": True, "return_token_ids": True}
 
 
@@ -27,11 +30,34 @@ class Generation:
     tokens: list[str]  # as the engine spells `token_ids`
     reasoning: str = ""
     end_logprob: float = 0.0  # of the end-of-turn token
-    arguments: list[str] = field(default_factory=list)  # of each tool call
+    calls: tuple[ToolCall, ...] = ()
+    # The tap's: after the prompt, and then after each token. A token limit leaves the last one out.
+    rows: np.ndarray | None = field(default=None, compare=False)
+
+    @classmethod
+    def replayed(cls, prompt_ids: list[int], text: str, delta: Delta) -> Self:
+        """A whole answer that the engine was given, and did not generate."""
+        rows = _as_rows(delta.rows, len(delta.token_ids) + 1)
+        return cls(prompt_ids, delta.token_ids, delta.logprobs, text, False, delta.tokens, rows=rows)
+
+    @classmethod
+    def from_stored(cls, stored: Json) -> Self:
+        fields = dict(stored)
+        arguments = fields.pop("arguments")
+        names = fields.pop("call_names", [None] * len(arguments))
+        return cls(**fields, calls=tuple(map(ToolCall, names, arguments)))
+
+    def stored(self) -> Json:
+        """As a run file holds it. The rows are stored apart."""
+        fields = {name: value for name, value in vars(self).items() if name not in ("calls", "rows")}
+        return fields | {
+            "arguments": [c.arguments for c in self.calls],
+            "call_names": [c.name for c in self.calls],
+        }
 
     @property
     def reply(self) -> Reply:
-        return Reply(self.text, tuple(ToolCall(None, arguments) for arguments in self.arguments))
+        return Reply(self.text, self.calls)
 
     @property
     def all_ids(self) -> list[int]:
@@ -47,13 +73,18 @@ class Generation:
             text=self.text[: position.end],
             truncated=True,
             end_logprob=0.0,
+            rows=None if self.rows is None else self.rows[: count + 1],
         )
 
     def followed_by(self, rest: Self) -> Self:
         # A space at a segment's end belongs to the next token, which is written anew.
         text = self.text.rstrip(" ") if rest.text.startswith(" ") else self.text
+        rows = None
+        if self.rows is not None and rest.rows is not None:
+            rows = np.vstack([self.rows[: len(self.token_ids)], rest.rows])
         return replace(
             rest,
+            rows=rows,
             prompt_ids=self.prompt_ids,
             token_ids=self.token_ids + rest.token_ids,
             logprobs=self.logprobs + rest.logprobs,
@@ -70,47 +101,55 @@ class Generation:
 
 @dataclass
 class Transcript:
-    """Fed a finished choice, or each of its chunks in turn."""
+    """Fed one choice's deltas, it gives the generation so far."""
 
+    prompt_ids: list[int] | None = None
     token_ids: list[int] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)  # NaN where the engine gave no number
+    logprobs: list[float] = field(default_factory=list)
+    rows: bytearray = field(default_factory=bytearray)
     texts: list[str] = field(default_factory=list)
     reasonings: list[str] = field(default_factory=list)
-    arguments: dict[int, list[str]] = field(default_factory=dict)
+    call_pieces: list[Json] = field(default_factory=list)
     finish_reason: str | None = None
     stop_reason: str | int | None = None
+    rows_are_whole: bool = True
 
-    def feed(self, choice: Json) -> None:
-        self.token_ids += choice.get("token_ids") or ()
-        for entry in (choice.get("logprobs") or {}).get("content") or ():
-            self.tokens.append(entry["token"])
-            self.logprobs.append(entry["logprob"] if is_logprob(entry["logprob"]) else math.nan)
-        body = choice.get("delta") or choice.get("message") or {}
-        self.texts.append(body.get("content") or "")
-        self.reasonings.append(body.get("reasoning") or body.get("reasoning_content") or "")
-        for index, call in enumerate(body.get("tool_calls") or ()):
-            piece = (call.get("function") or {}).get("arguments") or ""
-            self.arguments.setdefault(call.get("index", index), []).append(piece)
-        self.finish_reason = choice.get("finish_reason")
-        self.stop_reason = choice.get("stop_reason")
+    def feed(self, delta: Delta) -> None:
+        self.token_ids += delta.token_ids
+        self.tokens += delta.tokens
+        self.logprobs += delta.logprobs
+        self.rows += delta.rows
+        self.rows_are_whole &= bool(delta.rows) or not delta.token_ids
+        self.texts.append(delta.content or "")
+        self.reasonings.append(delta.reasoning or "")
+        self.call_pieces += delta.tool_calls
+        self.finish_reason, self.stop_reason = delta.finish_reason, delta.stop_reason
 
-    def answer(self, prompt_ids: list[int] | None, position: Position | None = None) -> Generation | None:
+    def generation(self, position: Position | None = None) -> Generation | None:
         """The whole answer, or its part before `position`.
 
         None where the engine left out ids or logprobs, or sent some that are not numbers.
         """
-        if not prompt_ids or not self.token_ids or len(self.token_ids) != len(self.logprobs):
+        if not self.prompt_ids or not self.token_ids or len(self.token_ids) != len(self.logprobs):
             return None
         if math.isnan(sum(self.logprobs[: position.tokens] if position else self.logprobs)):
             return None
         text, reasoning = "".join(self.texts), "".join(self.reasonings)
-        whole = Generation(prompt_ids, self.token_ids, self.logprobs, text, True, self.tokens, reasoning)
-        answer = whole.up_to(position or Position(self._text_end(), len(text)))
-        if position or self.finish_reason == "length" or isinstance(self.stop_reason, str):
+        rows = _as_rows(bytes(self.rows), len(self.token_ids)) if self.rows_are_whole else None
+        whole = Generation(
+            self.prompt_ids, self.token_ids, self.logprobs, text, True, self.tokens, reasoning, rows=rows
+        )
+        if position:
+            return whole.up_to(position)
+        answer = whole.up_to(Position(self._text_end(), len(text)))
+        if not _can_spell(answer.tokens, reasoning + text):
+            return None
+        if self.finish_reason == "length" or isinstance(self.stop_reason, str):
             return answer
-        arguments = list(map("".join, self.arguments.values()))
-        return replace(answer, truncated=False, end_logprob=self.logprobs[-1], arguments=arguments)
+        functions = (call.get("function") or {} for call in joined_calls(self.call_pieces))
+        calls = tuple(ToolCall(f.get("name", ""), f.get("arguments", "")) for f in functions)
+        return replace(answer, truncated=False, end_logprob=self.logprobs[-1], calls=calls)
 
     def _text_end(self) -> int:
         """How many tokens hold some of the text."""
@@ -125,11 +164,21 @@ class Transcript:
         return len(self.token_ids) - (self.finish_reason != "length")
 
 
-def generations_in(completion: Json) -> list[Generation | None]:
-    """The answer of each choice of a `chat.completion`."""
-    answers = []
-    for choice in completion["choices"]:
-        transcript = Transcript()
-        transcript.feed(choice)
-        answers.append(transcript.answer(completion.get("prompt_token_ids")))
-    return answers
+def generations_in(reply: Chunk) -> list[Generation | None]:
+    """The generation of each choice of a whole reply."""
+    transcripts = [Transcript(reply.prompt_ids) for _ in reply.deltas]
+    for transcript, delta in zip(transcripts, reply.deltas, strict=True):
+        transcript.feed(delta)
+    return [transcript.generation() for transcript in transcripts]
+
+
+def _as_rows(packed: bytes, count: int) -> np.ndarray | None:
+    if not packed or len(packed) % (4 * count):
+        return None
+    rows = np.frombuffer(packed, "<f4").reshape(count, -1)
+    return rows if np.isfinite(rows).all() else None
+
+
+def _can_spell(tokens: list[str], text: str) -> bool:
+    """Whether there are tokens enough for `text`. One with part of a character may be spelled as none."""
+    return len("".join(text.split())) <= len("".join("".join(tokens).split())) + 4 * tokens.count("")

@@ -27,7 +27,7 @@ class JsonField(Position):
 
 def find_fields(answer: Generation) -> dict[str, JsonField | None]:
     """None for a leaf that the tokens do not spell as JSON. A tool call's pointers begin with its index."""
-    documents = {f"/{index}": text for index, text in enumerate(answer.arguments)} or {"": answer.text}
+    documents = {f"/{index}": call.arguments for index, call in enumerate(answer.calls)} or {"": answer.text}
     written, ends = "".join(answer.tokens), list(accumulate(map(len, answer.tokens)))
     # Reasoning often drafts the answer. Parsers trim its white space, so the rest is counted.
     thought = islice(re.finditer(r"\S", written), len("".join(answer.reasoning.split())), None)

@@ -11,12 +11,12 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from statistics import fmean
 
-from credence.adapter.format import SegmentFit
+from credence.adapter.calibration import SegmentFit
 from credence.adapter.scope import temperature_of
 from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.scoring.generation import SCORING_FIELDS, Generation, Transcript
+from credence.scoring.generation import Generation, Transcript
 from credence.scoring.options import Lookahead
 from credence.scoring.positions import PositionFinder
 from credence.scoring.scorer import READ_DEADLINE_SECONDS, Scorer
@@ -82,19 +82,22 @@ class Explorer:
 
     async def _next_segment(self, prefix: Generation, index: int) -> Generation | None:
         request = {name: self.request[name] for name in _SAMPLING_FIELDS if name in self.request}
-        request |= SCORING_FIELDS | {"max_tokens": self._room(prefix)}
+        request["max_tokens"] = self._room(prefix)
         if (seed := self.request.get("seed")) is not None:
             request["seed"] = random.Random(f"{seed}/{len(prefix.token_ids)}/{index}").getrandbits(62)
         token_ids = prefix.all_ids
-        transcript, finder = Transcript(), PositionFinder(self.strategy, self.fit.surprisal_threshold)
-        async with aclosing(self.scorer.engine.stream(request, token_ids)) as chunks:
+        transcript, finder = (
+            Transcript(token_ids),
+            PositionFinder(self.strategy, self.fit.surprisal_threshold),
+        )
+        async with aclosing(self.scorer.stream(request, token_ids)) as chunks:
             async for chunk in chunks:
-                for choice in chunk["choices"]:
-                    transcript.feed(choice)
-                    self.usage.lookahead_tokens += len(choice.get("token_ids") or ())
+                for delta in chunk.deltas:
+                    transcript.feed(delta)
+                    self.usage.lookahead_tokens += len(delta.token_ids)
                     if positions := finder.follow(transcript):
-                        return transcript.answer(token_ids, positions[0])
-        return transcript.answer(token_ids) if transcript.finish_reason else None
+                        return transcript.generation(positions[0])
+        return transcript.generation()
 
     def _room(self, prefix: Generation) -> int:
         limit = self.scorer.model.context_length - 1 - len(prefix.prompt_ids)

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from credence.settings import Strategy
+from credence.settings import Strategy, Uncalibrated
 
 
 class _Closed(BaseModel):
@@ -31,6 +31,9 @@ class ConfidenceOptions(_Closed):
     abstain_below: float | None = Field(None, ge=0, le=1, description="Withhold an answer under this.")
     max_error: float | None = Field(
         None, gt=0, lt=1, description="Withhold answers so that at most this share of the rest is wrong."
+    )
+    uncalibrated: Uncalibrated = Field(
+        "withhold", description="What a threshold does with an answer whose score is not calibrated."
     )
 
     @model_validator(mode="after")

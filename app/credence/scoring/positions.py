@@ -1,4 +1,4 @@
-"""The places in a growing answer at which it is read."""
+"""The places in a growing answer at which it is scored."""
 
 from credence.scoring.alignment import Alignment
 from credence.scoring.generation import Generation, Position, Transcript
@@ -22,12 +22,20 @@ class PositionFinder:
         self._offset = 0
         self._found = 0
         self._last_tokens = 0
+        self._waiting: list[Position] = []
 
     def follow(self, transcript: Transcript) -> list[Position]:
-        """Call it after each chunk that the transcript is fed."""
-        return self.feed(
+        """The positions that are new. Call it after each delta that the transcript is fed."""
+        self._waiting += self.feed(
             transcript.tokens, transcript.logprobs, transcript.reasonings[-1], transcript.texts[-1]
         )
+        if self._waiting and transcript.rows and not transcript.finish_reason:
+            # The tapped state after a position comes with the token that follows it.
+            ready = [position for position in self._waiting if position.tokens < len(transcript.token_ids)]
+            del self._waiting[: len(ready)]
+            return ready
+        ready, self._waiting = self._waiting, []
+        return ready
 
     def feed(self, tokens: list[str], logprobs: list[float], reasoning: str, content: str) -> list[Position]:
         """Takes all the tokens and logprobs so far, and the text that is new."""

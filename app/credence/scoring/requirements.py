@@ -10,7 +10,7 @@ from credence.scoring.scorer import Scorer
 def require_support(scorer: Scorer, request: Json, options: ConfidenceOptions) -> None:
     adapter, settings = scorer.adapter, settings_of(request)
     for name in ("lookahead", "stop_below"):
-        if getattr(options, name) and not (adapter and adapter.segments and adapter.labelled):
+        if getattr(options, name) and not (adapter and scorer.segment_fit and adapter.labelled):
             raise _needs(name, "graded answers of several segments", scorer)
     if options.lookahead and settings:
         raise RequestError(f"`lookahead` cannot go with `{min(settings)}`.", param="confidence.lookahead")

@@ -1,22 +1,27 @@
-"""Scoring an answer, part of one, or a bare question: one read, then the adapter's arithmetic."""
+"""Scoring an answer, part of one, or a bare question, from the tap's rows or else from one read."""
 
 import asyncio
 import logging
 import math
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from credence.adapter.calibration import Calibration, SegmentFit
 from credence.adapter.feature_names import Purpose
-from credence.adapter.format import Adapter
+from credence.adapter.format import Adapter, TapFit
 from credence.adapter.lora import Lora, stated_logit
-from credence.adapter.readout import Calibrator, readout_inputs
+from credence.adapter.readout import readout_inputs
 from credence.adapter.scope import is_text_only, temperature_of
-from credence.engines.base import Engine, Json, ServedModel
+from credence.answers.non_answers import is_non_answer
+from credence.engines.base import NEUTRAL_SAMPLING, Engine, Json, ServedModel, Tap
+from credence.engines.deltas import Chunk
 from credence.errors import CredenceError, RequestError
-from credence.scoring.confidence import Confidence, Reason
-from credence.scoring.features import answer_features, field_features, prefix_features, question_features
-from credence.scoring.generation import Generation
+from credence.scoring import doubts
+from credence.scoring.confidence import Confidence, Doubt, Signal
+from credence.scoring.generation import SCORING_FIELDS, Generation
+from credence.scoring.heads import Span
 from credence.scoring.json_fields import JsonField
 from credence.settings import LoraTask, Strategy
 
@@ -30,19 +35,35 @@ _SURPRISAL_WITHOUT_FIT = 1.5
 
 @dataclass(frozen=True)
 class Scorer:
-    """No method raises for a failed read: a missing score is null, with a reason."""
+    """One model on one engine. No method raises for a failed read: a missing score is null, with a reason."""
 
     engine: Engine
     model: ServedModel
     adapter: Adapter | None
+    tap_fit: TapFit | None = None  # the adapter's, where the engine's tap has passed its checks
+    sampling_defaults: Json = field(default_factory=NEUTRAL_SAMPLING.copy)
 
     @property
-    def surprisal_threshold(self) -> float:
-        fit = self.adapter.segments if self.adapter else None
-        return fit.surprisal_threshold if fit else _SURPRISAL_WITHOUT_FIT
+    def tap(self) -> Tap | None:
+        return self.tap_fit.tap if self.tap_fit else None
+
+    def is_tapped(self, purpose: Purpose) -> bool:
+        return self.tap_fit is not None and purpose in self.tap_fit.heads
 
     def has(self, purpose: Purpose) -> bool:
         return self.adapter is not None and purpose in self.adapter.readouts
+
+    def calibration(self, purpose: Purpose = "answer") -> Calibration:
+        """That of the signal which scores `purpose`."""
+        return (self.tap_fit if self.is_tapped(purpose) else self.adapter) or Calibration()
+
+    @property
+    def segment_fit(self) -> SegmentFit | None:
+        return self.calibration("prefix").segments
+
+    @property
+    def surprisal_threshold(self) -> float:
+        return self.segment_fit.surprisal_threshold if self.segment_fit else _SURPRISAL_WITHOUT_FIT
 
     def lora_for(self, task: LoraTask, param: str) -> Lora:
         if not (self.adapter and self.adapter.lora and task in self.adapter.lora.tasks):
@@ -53,107 +74,147 @@ class Scorer:
             )
         return self.adapter.lora
 
+    def resolved(self, request: Json) -> Json:
+        """The request with every sampling setting spelled out, so that the engine and the score agree."""
+        return request | {
+            name: value for name, value in self.sampling_defaults.items() if request.get(name) is None
+        }
+
+    async def complete(self, request: Json) -> Chunk:
+        return await self.engine.complete(self._with_signals(request), self.tap)
+
+    def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Chunk, None]:
+        return self.engine.stream(self._with_signals(request), self.tap, after)
+
     async def score(self, request: Json, answer: Generation | None) -> Confidence:
-        if answer is None or self.adapter is None:
-            return self._without_read(answer)
-        answer = answer.readable_in(self.model.context_length)
-        if not answer.token_ids:
-            return self.confidence(None, "out_of_scope")
-        confidence = await self._score(
-            "answer", request, answer, answer_features(request["messages"], answer)
-        )
-        if confidence.calibrated and answer.truncated:
-            return self.confidence(confidence.score, "truncated")
-        return confidence
+        return await self._score_whole("answer", request, answer)
+
+    async def score_supplied(self, request: Json, answer: Generation) -> Confidence:
+        return await self._score_whole("supplied", request, answer)
 
     async def score_stated(self, request: Json, answer: Generation | None) -> Confidence:
-        """The usual read still decides whether the request is in scope."""
+        """The number that a LoRA says. The usual score still decides whether the request is in scope."""
         lora, usual = self.lora_for("stated", "confidence.method"), await self.score(request, answer)
-        if answer and usual.score is not None:
+        if answer and usual.score:
             read = await self._read(lora.name, request, answer.all_ids + lora.cue_ids, lora.digit_rows)
             if read is None:
-                usual = self.confidence(None, "read_failed")
+                usual = usual.with_score(None, doubts.READ_FAILED)
             else:
-                usual.score = round(float(lora.stated(stated_logit(read))), 4)
-        return usual.model_copy(update={"method": "stated"})
+                doubt = self.doubt_of("stated", usual, self.adapter) or (
+                    doubts.TRUNCATED if answer.truncated else None
+                )
+                usual = usual.with_score(round(float(lora.stated(stated_logit(read))), 4), doubt)
+        return usual.model_copy(update={"method": "stated", "signal": "read"})
 
     async def score_prefix(self, request: Json, prefix: Generation | None, strategy: Strategy) -> Confidence:
         """The probability that going on from `prefix`, as `request` samples, ends in a right answer."""
         if prefix is None or self.adapter is None:
-            return self._without_read(prefix)
-        if self.adapter.segments is None:
-            return self.confidence(None, "no_adapter")
-        prefix = prefix.readable_in(self.model.context_length)
-        statistics = prefix_features(request["messages"], prefix, temperature_of(request))
-        return await self._score(
-            "prefix", request, prefix, statistics, self.adapter.segments.calibrators[strategy]
-        )
+            return self._from_logprobs(prefix, doubts.NO_ADAPTER)
+        return await self._score("prefix", request, prefix, strategy=strategy)
 
-    async def score_question(self, request: Json, prompt_ids: list[int]) -> Confidence:
-        if not self.has("question"):
-            return self.confidence(None, "no_adapter")
-        statistics = question_features(request["messages"], temperature_of(request))
-        return await self._score(
-            "question", request, Generation(prompt_ids, [], [], "", True, []), statistics
-        )
-
-    async def score_supplied(self, request: Json, answer: Generation) -> Confidence:
-        if not answer.token_ids:
-            return self.confidence(None, "out_of_scope")
-        if not self.has("supplied"):
-            return self._without_read(answer)
-        return await self._score("supplied", request, answer, answer_features(request["messages"], answer))
+    async def score_question(self, request: Json, prompt: Generation) -> Confidence:
+        return await self._score("question", request, prompt)
 
     async def score_field(
-        self, request: Json, answer: Generation, leaf: JsonField, leaves: list[JsonField]
+        self, request: Json, answer: Generation, own: JsonField, fields: list[JsonField]
     ) -> Confidence:
-        statistics = field_features(request["messages"], answer, leaf, leaves)
-        text = answer.up_to(leaf).readable_in(self.model.context_length)
-        return await self._score("field", request, text, statistics)
+        return await self._score("field", request, answer, own, fields)
 
-    def confidence(self, score: float | None, reason: Reason | None) -> Confidence:
+    def confidence(
+        self, score: float | None, doubt: Doubt | None, signal: Signal | None = None
+    ) -> Confidence:
+        usual: Signal = "tap" if self.is_tapped("answer") else "read" if self.adapter else "logprob"
         return Confidence(
             score=score,
-            calibrated=reason is None,
-            reason=reason,
-            method="cnf" if self.adapter else "logprob",
+            calibrated=doubt is None,
+            reason=doubt and doubt.reason,
+            detail=doubt and doubt.detail,
+            method="logprob" if (signal or usual) == "logprob" else "cnf",
+            signal=signal or usual,
             adapter=self.adapter.id if self.adapter else None,
         )
 
-    def _without_read(self, answer: Generation | None) -> Confidence:
+    def doubt_of(self, head: str, beside: Confidence, calibration: Calibration | None) -> Doubt | None:
+        """The doubt about a score that `head` gives, for a request whose own score is `beside`."""
+        if beside.reason not in (None, "unproven") or beside.score is None:
+            return beside.doubt
+        return None if calibration and calibration.is_proven(head) else doubts.unproven(head)
+
+    def _with_signals(self, request: Json) -> Json:
+        return request | ({"return_token_ids": True} if self.tap_fit else SCORING_FIELDS)
+
+    async def _score_whole(self, purpose: Purpose, request: Json, answer: Generation | None) -> Confidence:
         if answer is None:
-            return self.confidence(None, "read_failed")
-        lowest = math.exp(min(*answer.logprobs, 0.0)) if answer.logprobs else None
-        return self.confidence(lowest, "no_adapter").model_copy(update={"method": "logprob"})
+            return self.confidence(None, doubts.READ_FAILED)
+        if not answer.token_ids:
+            return self.confidence(None, doubts.EMPTY)
+        if is_non_answer(request["messages"], answer.reply):
+            return self.confidence(0.0, doubts.NO_ANSWER)  # the grader marks it wrong, by the same test
+        if not self.has(purpose):
+            return self._from_logprobs(
+                answer, doubts.headless(purpose) if self.adapter else doubts.NO_ADAPTER
+            )
+        confidence = await self._score(purpose, request, answer)
+        if confidence.calibrated and (answer.truncated or len(answer.all_ids) >= self.model.context_length):
+            return confidence.with_score(confidence.score, doubts.TRUNCATED)
+        return confidence
+
+    def _from_logprobs(self, text: Generation | None, doubt: Doubt) -> Confidence:
+        if text is None:
+            return self.confidence(None, doubts.READ_FAILED)
+        return self.confidence(
+            math.exp(min(*text.logprobs, 0.0)) if text.logprobs else None, doubt, "logprob"
+        )
 
     async def _score(
         self,
         purpose: Purpose,
         request: Json,
         text: Generation,
-        statistics: np.ndarray,
-        calibrator: Calibrator | None = None,
+        own: JsonField | None = None,
+        fields: Sequence[JsonField] = (),
+        strategy: Strategy | None = None,
     ) -> Confidence:
-        assert self.adapter
+        adapter = self.adapter
+        if adapter is None or not self.has(purpose):
+            return self.confidence(None, doubts.headless(purpose) if adapter else doubts.NO_ADAPTER)
         if not is_text_only(request):
-            return self.confidence(None, "out_of_scope")
-        readout, lora = self.adapter.readouts[purpose], self.adapter.lora
-        model = lora.name if lora and "cnf" in lora.tasks and purpose == "answer" else self.model.name
-        read = await self._read(model, request, text.all_ids, readout.rows)
-        if read is None:
-            return self.confidence(None, "read_failed")
-        inputs = readout_inputs(read, statistics)
-        score = round(float((calibrator or readout.calibrator)(readout.logits(inputs))), 4)
-        scope = self.adapter.supplied_scope if purpose == "supplied" else self.adapter.scope
-        if not (
-            scope and scope.covers(request, len(text.prompt_ids), len(text.token_ids))
-        ) or readout.is_unlike(inputs):
-            return self.confidence(score, "out_of_scope")
-        return self.confidence(score, None if self.adapter.labelled else "no_labels")
+            return self.confidence(None, doubts.NOT_TEXT)
+        text = text if own else text.readable_in(self.model.context_length)
+        span = Span(purpose, request["messages"], temperature_of(request), text, own, fields)
+        fit: Calibration
+        signal: Signal
+        if self.tap_fit and purpose in self.tap_fit.heads and text.rows is not None:
+            fit, signal, head = self.tap_fit, "tap", self.tap_fit.heads[purpose]
+            rows = text.rows[:, self.tap_fit.columns[purpose]]
+            logit, is_unlike = head.logit(*span.tap_inputs(rows)), head.is_unlike(rows[0])
+            calibrator = head.calibrator
+        else:
+            fit, signal, readout = adapter, "read", adapter.readouts[purpose]
+            lora = (
+                adapter.lora if adapter.lora and "cnf" in adapter.lora.tasks and purpose == "answer" else None
+            )
+            read = await self._read((lora or self.model).name, request, span.read_ids, readout.rows)
+            if read is None:
+                return self.confidence(None, doubts.READ_FAILED, signal)
+            inputs = readout_inputs(read, span.read_features())
+            logit, is_unlike = float(readout.logits(inputs)), bool(readout.is_unlike(inputs))
+            calibrator = readout.calibrator
+        if strategy and fit.segments:
+            calibrator = fit.segments.calibrators[strategy]
+        scope = adapter.head_scopes.get(purpose, adapter.scope)
+        if excess := scope.excess(request, len(text.prompt_ids), span.end):
+            doubt: Doubt | None = doubts.out_of_scope(excess)
+        elif is_unlike or not adapter.labelled:
+            doubt = doubts.UNLIKE if is_unlike else doubts.NO_LABELS
+        else:
+            doubt = None if fit.is_proven(purpose) else doubts.unproven(purpose)
+        return self.confidence(round(float(calibrator(np.array(logit))), 4), doubt, signal)
 
     async def _read(
         self, model: str, request: Json, token_ids: list[int], rows: list[int]
     ) -> np.ndarray | None:
+        token_ids = token_ids[: self.model.context_length - 1]  # a read generates one token
         try:
             async with asyncio.timeout(READ_DEADLINE_SECONDS):
                 return np.array(await self.engine.read(model, token_ids, rows, request.get("cache_salt")))

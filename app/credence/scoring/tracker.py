@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable
 
 from credence import metrics
 from credence.engines.base import Json
+from credence.engines.deltas import Delta
+from credence.scoring import doubts
 from credence.scoring.confidence import Confidence, Segment
-from credence.scoring.fields import score_fields
+from credence.scoring.fields import with_fields
 from credence.scoring.generation import Generation, Position, Transcript
 from credence.scoring.lookahead import Explorer, revised_scores
 from credence.scoring.options import ConfidenceOptions
@@ -17,10 +19,10 @@ from credence.scoring.usage import Usage
 
 
 class Tracker:
-    """`feed` never waits: reads run as tasks, and their segments go to `report` in order.
+    """`feed` never waits for the engine. The tap scores a segment at once, and a read runs as a task.
 
-    A tracker without `report` belongs to text that nobody has seen yet, which can still be cut after
-    the engine has finished. Close it, to cancel what is still running.
+    Segments go to `report` in order. A tracker without `report` belongs to text that nobody has seen yet,
+    which can still be cut after the engine has finished. Close it, to cancel what is still running.
     """
 
     def __init__(
@@ -36,53 +38,59 @@ class Tracker:
         self._options = options
         self._usage = usage
         self._report = report
-        self._fit = scorer.adapter.segments if scorer.adapter else None
+        self._fit = scorer.segment_fit
         self._finder = None
         if options.segments != "none" and (self._fit or not scorer.adapter):
             self._finder = PositionFinder(options.segments, scorer.surprisal_threshold)
         self._transcript = Transcript()
-        self._prompt_ids: list[int] | None = None
+        self._needs_no_request = scorer.is_tapped("prefix") and not options.lookahead
         # The limits on work count the branches of one position.
         self._in_flight = asyncio.Semaphore(1 if options.lookahead else READS_IN_FLIGHT)
         self._scoring: list[asyncio.Task[None]] = []
         self._segments: list[Segment] = []
+        self._reported = 0
+        self._characters = 0
         self.cut: Position | None = None  # once it is set, feed no more
-        self.answer: Generation | None = None  # set by `finish`
+        self.generation: Generation | None = None  # set by `finish`
 
-    def feed(self, choice: Json, prompt_ids: list[int] | None) -> None:
-        self._prompt_ids = prompt_ids
-        self._transcript.feed(choice)
-        self._usage.prompt_tokens = len(prompt_ids or ())
-        self._usage.answer_tokens += len(choice.get("token_ids") or ())
-        for position in self._finder.follow(self._transcript) if self._finder else ():
-            self._scoring.append(asyncio.create_task(self._add_segment(position, self._scoring[-1:])))
+    async def feed(self, delta: Delta, prompt_ids: list[int] | None) -> Delta:
+        """The part of `delta` that is not cut. Pass it on, and then call `report_segments`."""
+        transcript, characters = self._transcript, self._characters
+        transcript.prompt_ids = prompt_ids
+        transcript.feed(delta)
+        self._characters += len(delta.content or "")
+        for position in self._finder.follow(transcript) if self._finder else ():
+            if self._needs_no_request and transcript.rows_are_whole:
+                self._add(position, await self._score_prefix(position), can_cut=True)
+                if self.cut:
+                    tokens = len(transcript.token_ids) - len(delta.token_ids)
+                    return delta.cut(self.cut.end - characters, self.cut.tokens - tokens)
+            else:
+                self._scoring.append(asyncio.create_task(self._add_later(position, self._scoring[-1:])))
+        return delta
+
+    async def report_segments(self) -> None:
+        while self._report and self._reported < len(self._segments):
+            self._reported += 1
+            await self._report(self._segments[self._reported - 1])
 
     async def finish(self) -> Confidence:
         if not self.cut:
-            start = time.perf_counter()
-            self.answer = self._transcript.answer(self._prompt_ids)
-            method = self._scorer.score_stated if self._options.method == "stated" else self._scorer.score
-            confidence = await method(self._request, self.answer)
-            if self._options.fields:
-                confidence.fields = await score_fields(self._scorer, self._request, self.answer)
-            for task in self._scoring:
-                if not self.cut:
-                    await task
-            metrics.SCORING_SECONDS.labels(self._scorer.model.name).observe(time.perf_counter() - start)
+            confidence = await self._score_answer()
         if self.cut:
             self.close()
-            self.answer = self._transcript.answer(self._prompt_ids, self.cut)
-            last = self._segments[-1]
-            confidence = self._scorer.confidence(
-                last.score, "truncated" if last.calibrated else "out_of_scope"
-            )
+            self.generation = self._transcript.generation(self.cut)
+            confidence = self._at_cut.with_score(self._at_cut.score, doubts.STOPPED)
             confidence.stopped = True
-        elif self._options.segments != "none" and (length := sum(map(len, self._transcript.texts))):
-            await self._append(length, confidence)
+        elif self._options.segments != "none" and self._characters:
+            self._append(self._characters, confidence)
+        await self.report_segments()
         if self._fit:
             revised = revised_scores([segment.score for segment in self._segments], self._fit.real_alpha)
             for segment, score in zip(self._segments, revised, strict=True):
                 segment.revised_score = score
+        for segment in self._segments if confidence.reason == "no_answer" else ():
+            segment.calibrated = False
         confidence.segments = self._segments
         return confidence
 
@@ -90,35 +98,51 @@ class Tracker:
         for task in self._scoring:
             task.cancel()
 
-    async def _add_segment(self, position: Position, earlier: list[asyncio.Task[None]]) -> None:
+    async def _score_answer(self) -> Confidence:
+        start = time.perf_counter()
+        self.generation = self._transcript.generation()
+        method = self._scorer.score_stated if self._options.method == "stated" else self._scorer.score
+        confidence = await method(self._request, self.generation)
+        if self._options.fields:
+            confidence = await with_fields(self._scorer, self._request, self.generation, confidence)
+        for task in self._scoring:
+            if not self.cut:
+                await task
+        metrics.SCORING_SECONDS.labels(self._scorer.model.name).observe(time.perf_counter() - start)
+        return confidence
+
+    async def _add_later(self, position: Position, earlier: list[asyncio.Task[None]]) -> None:
         async with self._in_flight:
-            confidence = await self._score_prefix(self._transcript.answer(self._prompt_ids, position))
+            confidence = await self._score_prefix(position)
         for task in earlier:
             await task
-        if self.cut:
-            return
-        await self._append(position.end, confidence)
-        collapsed = confidence.score is not None and confidence.score < (self._options.stop_below or 0)
-        if collapsed and (self._report is None or self._transcript.finish_reason is None):
-            self.cut = position
+        if not self.cut:
+            self._add(position, confidence, self._report is None or self._transcript.finish_reason is None)
+            await self.report_segments()
 
-    async def _score_prefix(self, prefix: Generation | None) -> Confidence:
+    async def _score_prefix(self, position: Position) -> Confidence:
         strategy, lookahead = self._options.segments, self._options.lookahead
         assert strategy != "none"
+        prefix = self._transcript.generation(position)
         confidence = await self._scorer.score_prefix(self._request, prefix, strategy)
         if lookahead and self._fit and prefix and confidence.score is not None:
             explorer = Explorer(self._scorer, self._request, strategy, lookahead, self._fit, self._usage)
             confidence.score = await explorer.integrated(prefix, confidence.score)
         return confidence
 
-    async def _append(self, end: int, confidence: Confidence) -> None:
-        segment = Segment(
-            index=len(self._segments),
-            start=self._segments[-1].end if self._segments else 0,
-            end=end,
-            score=confidence.score,
-            calibrated=confidence.calibrated,
+    def _add(self, position: Position, confidence: Confidence, can_cut: bool) -> None:
+        self._append(position.end, confidence)
+        if can_cut and confidence.calibrated and (confidence.score or 0) < (self._options.stop_below or 0):
+            self.cut, self._at_cut = position, confidence
+
+    def _append(self, end: int, confidence: Confidence) -> None:
+        start = self._segments[-1].end if self._segments else 0
+        self._segments.append(
+            Segment(
+                index=len(self._segments),
+                start=start,
+                end=end,
+                score=confidence.score,
+                calibrated=confidence.calibrated,
+            )
         )
-        self._segments.append(segment)
-        if self._report:
-            await self._report(segment)

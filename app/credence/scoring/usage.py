@@ -10,21 +10,26 @@ class Usage:
     prompt_tokens: int = 0  # once, as OpenAI counts it for several choices
     answer_tokens: int = 0
     lookahead_tokens: int = 0
+    from_engine: Json | None = None
 
-    def note(self, from_engine: Json | None) -> None:
-        """For an answer whose tokens did not come one by one."""
-        if from_engine:
-            self.prompt_tokens, self.answer_tokens = (
-                from_engine["prompt_tokens"],
-                from_engine["completion_tokens"],
-            )
-
-    def report(self, from_engine: Json | None = None) -> Json:
+    def report(self) -> Json:
         """OpenAI's `usage`. The engine's own has more detail, where it covers every answer."""
-        usage = from_engine or {"prompt_tokens": self.prompt_tokens, "completion_tokens": self.answer_tokens}
+        usage = self.from_engine or {
+            "prompt_tokens": self.prompt_tokens,
+            "completion_tokens": self.answer_tokens,
+        }
         completion = usage["completion_tokens"] + self.lookahead_tokens
         usage = usage | {"completion_tokens": completion, "total_tokens": usage["prompt_tokens"] + completion}
         if self.lookahead_tokens:
             details = usage.get("completion_tokens_details") or {}
             usage["completion_tokens_details"] = details | {"lookahead_tokens": self.lookahead_tokens}
         return usage
+
+    def note(self, from_engine: Json | None) -> None:
+        """Take the engine's own count, where one request gave every answer."""
+        if from_engine:
+            self.from_engine = from_engine
+            self.prompt_tokens, self.answer_tokens = (
+                from_engine["prompt_tokens"],
+                from_engine["completion_tokens"],
+            )

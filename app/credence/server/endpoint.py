@@ -14,8 +14,8 @@ from starlette.types import Receive, Scope, Send
 from credence import metrics
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.policies.choices import Emit
 from credence.scoring.scorer import Scorer
+from credence.server import render
 from credence.server.admission import read_body
 from credence.server.responses import reply_with_events, reply_with_json
 from credence.server.schemas import Body, parse_request
@@ -36,7 +36,7 @@ class Endpoint(Generic[_Body]):
     route: str
     shape: type[_Body]
     complete: Callable[[Call, _Body], Awaitable[Json]]
-    stream: Callable[[Call, _Body, Emit], Awaitable[None]] | None = None
+    stream: Callable[[Call, _Body, render.Send], Awaitable[None]] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
@@ -56,22 +56,17 @@ class Endpoint(Generic[_Body]):
     async def _whole(self, body: _Body, model: str) -> Json:
         async def attempt(scorer: Scorer) -> Json:
             async with self._call(scorer) as call:
-                reply = await self.complete(call, body)
-            for choice in reply.get("choices", [reply]):
-                self.service.observer.count_choice(self.route, scorer, choice, body.samples_a_choice)
-            return reply
+                return await self.complete(call, body)
 
         return await self.service.gateway.run(model, body.sequences, attempt, lambda: True)
 
-    async def _streamed(self, body: _Body, model: str, start: float, emit: Emit) -> None:
+    async def _streamed(self, body: _Body, model: str, start: float, emit: render.Send) -> None:
         has_begun = has_text = False
 
-        def send(scorer: Scorer, chunk: Json) -> Awaitable[None]:
+        def send(chunk: Json) -> Awaitable[None]:
             nonlocal has_begun, has_text
             has_begun = True
             for choice in chunk["choices"]:
-                if choice.get("finish_reason"):
-                    self.service.observer.count_choice(self.route, scorer, choice, body.samples_a_choice)
                 if not has_text and any(map(choice["delta"].get, ("content", "reasoning", "tool_calls"))):
                     has_text = True
                     metrics.FIRST_TOKEN_SECONDS.labels(self.route).observe(time.perf_counter() - start)
@@ -80,13 +75,13 @@ class Endpoint(Generic[_Body]):
         async def attempt(scorer: Scorer) -> None:
             assert self.stream  # the other routes' bodies refuse `stream`
             async with self._call(scorer) as call:
-                await self.stream(call, body, partial(send, scorer))
+                await self.stream(call, body, send)
 
         await self.service.gateway.run(model, body.sequences, attempt, lambda: not has_begun)
 
     @asynccontextmanager
     async def _call(self, scorer: Scorer) -> AsyncIterator[Call]:
-        call = Call(self.service, scorer)
+        call = Call(self.service, self.route, scorer)
         try:
             async with asyncio.timeout(REQUEST_DEADLINE_SECONDS):
                 yield call

@@ -9,12 +9,12 @@ from typing import TypeVar, get_args
 
 from credence import metrics
 from credence.adapter.format import Adapter
-from credence.adapter.scope import DEFAULT_TEMPERATURE
 from credence.engines.base import Engine
 from credence.engines.fleet import Fleet
 from credence.engines.selection import no_vllm
 from credence.errors import CredenceError, EngineError, EngineTimeout, Unreachable, unknown_model
-from credence.policies.abstention import Procedure, threshold_of
+from credence.policies.abstention import threshold_of
+from credence.policies.max_error import Procedure, usual_temperature
 from credence.scoring.matching import verified_scorers
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.scorer import Scorer
@@ -32,7 +32,11 @@ class Gateway:
         self._fleet = fleet
         self._only_model = settings.engine.model
         self._adapters = adapters
-        self.defaults = ConfidenceOptions(abstain_below=settings.abstain_below, max_error=settings.max_error)
+        self.defaults = ConfidenceOptions(
+            abstain_below=settings.abstain_below,
+            max_error=settings.max_error,
+            uncalibrated=settings.uncalibrated,
+        )
         self._replicas: dict[str, Replica] = {}
         # The adapter that each name has been served with, which every replica of it must pass with.
         self._adapter_ids: dict[str, str] = {}
@@ -148,9 +152,8 @@ class Gateway:
                 raise CredenceError(
                     f"It serves other weights as {name} than those of the adapter {self._adapter_ids[name]}."
                 )
-            await threshold_of(
-                scorer, self.defaults, Procedure(DEFAULT_TEMPERATURE)
-            )  # or every request would fail
+            # A default that cannot be met would fail every request.
+            await threshold_of(scorer, self.defaults, Procedure(usual_temperature(scorer)))
         self._adapter_ids |= {name: scorer.adapter.id for name, scorer in scorers.items() if scorer.adapter}
         return scorers
 

@@ -6,13 +6,13 @@ import resource
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
 import uvicorn
 from yarl import URL
 
-from credence.adapter.format import load_adapter, lora_folders
+from credence.adapter.format import Adapter, load_adapter, lora_folders
 from credence.answers.embedder import Embedder
 from credence.engines.selection import open_fleet
 from credence.errors import CredenceError
@@ -20,7 +20,7 @@ from credence.server.admission import Admission
 from credence.server.app import create_app
 from credence.server.gateway import Gateway
 from credence.server.service import Service
-from credence.settings import ServerSettings
+from credence.settings import EngineSettings, ServerSettings
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +44,18 @@ async def running_server(settings: ServerSettings) -> AsyncIterator[RunningServe
             yield server
 
 
+def engines_for(settings: ServerSettings, adapters: list[Adapter]) -> EngineSettings:
+    """Where we run the model and none is named, it is the adapter's."""
+    engines = settings.worker_engine(lora_folders(adapters))
+    if adapters and not engines.model and not engines.urls:
+        return replace(engines, model=adapters[0].base_model)
+    return engines
+
+
 @asynccontextmanager
 async def open_gateway(settings: ServerSettings) -> AsyncIterator[Gateway]:
     adapters = [load_adapter(folder) for folder in settings.adapters]
-    async with open_fleet(settings.worker_engine(lora_folders(adapters))) as fleet:
+    async with open_fleet(engines_for(settings, adapters)) as fleet:
         gateway = Gateway(fleet, settings, adapters)
         try:
             await gateway.start()

@@ -5,10 +5,9 @@ from collections import deque
 import numpy as np
 
 from credence import metrics
-from credence.adapter.format import Adapter
-from credence.engines.base import Json
 from credence.scoring.scorer import Scorer
 from credence.scoring.usage import Usage
+from credence.types import Confidence, Vote
 
 CHAT_ROUTE = "/v1/chat/completions"
 
@@ -37,35 +36,36 @@ class Drift:
 
 class Observer:
     def __init__(self) -> None:
-        self._drifts: dict[str, Drift] = {}
+        self._drifts: dict[tuple[str, str], Drift] = {}
 
-    def count_choice(self, route: str, scorer: Scorer, choice: Json, max_samples: int) -> None:
-        """A finished choice, or the reply of a route that gives a confidence alone."""
-        if not (confidence := choice.get("confidence")):
-            return
+    def count_answer(
+        self, route: str, scorer: Scorer, confidence: Confidence, vote: Vote | None, max_samples: int
+    ) -> None:
         model = scorer.model.name
-        metrics.ANSWERS.labels(model, confidence["reason"] or "calibrated").inc()
-        metrics.ABSTAINED.labels(model).inc(confidence["abstained"])
-        metrics.STOPPED.labels(model).inc(confidence["stopped"])
-        if vote := choice.get("tts"):
-            used, failed = vote["samples_used"], vote["samples_failed"]
+        metrics.ANSWERS.labels(model, confidence.reason or "calibrated").inc()
+        metrics.SIGNALS.labels(model, confidence.signal).inc()
+        metrics.ABSTAINED.labels(model).inc(confidence.abstained)
+        metrics.STOPPED.labels(model).inc(confidence.stopped)
+        if vote:
+            used, failed = vote.samples_used, vote.samples_failed
             for kind, count in (("used", used), ("failed", failed), ("saved", max_samples - used - failed)):
                 metrics.SAMPLES.labels(route, kind).inc(count)
-        if confidence["calibrated"]:
-            metrics.SCORES.labels(model, route).observe(confidence["score"])
-            if route == CHAT_ROUTE and scorer.adapter:
-                self._track_drift(model, scorer.adapter, confidence["score"])
+        if confidence.calibrated and confidence.score is not None:
+            metrics.SCORES.labels(model, route).observe(confidence.score)
+            if route == CHAT_ROUTE:
+                self._track_drift(scorer, confidence.signal, confidence.score)
 
     def count_tokens(self, model: str, usage: Usage) -> None:
         metrics.TOKENS.labels(model, "prompt").inc(usage.prompt_tokens)
         metrics.TOKENS.labels(model, "answer").inc(usage.answer_tokens)
         metrics.TOKENS.labels(model, "lookahead").inc(usage.lookahead_tokens)
 
-    def _track_drift(self, model: str, adapter: Adapter, score: float) -> None:
-        if model not in self._drifts:
-            ballots = [record.ballots[0] for record in adapter.evidence.held_out if not record.is_vote]
+    def _track_drift(self, scorer: Scorer, signal: str, score: float) -> None:
+        key = scorer.model.name, signal
+        if key not in self._drifts:
+            ballots = [r.ballots[0] for r in scorer.calibration().evidence.held_out if not r.is_vote]
             if not (reference := [ballot.score for ballot in ballots if not ballot.truncated]):
                 return
-            self._drifts[model] = Drift(reference)
-        if (distance := self._drifts[model].add(score)) is not None:
-            metrics.DRIFT.labels(model).set(distance)
+            self._drifts[key] = Drift(reference)
+        if (distance := self._drifts[key].add(score)) is not None:
+            metrics.DRIFT.labels(scorer.model.name).set(distance)

@@ -1,65 +1,129 @@
-"""Making an engine's reply what the client asked for, in the shape of OpenAI's specification."""
+"""A policy's events as OpenAI's chat completion, whole or streamed. Nothing else writes those shapes."""
+
+from collections.abc import Awaitable, Callable
 
 from credence.engines.base import Json
-from credence.engines.chunks import as_delta, chunk_like
-from credence.policies.choices import Emit
-from credence.scoring.generation import SCORING_FIELDS
-from credence.scoring.scorer import Scorer
+from credence.engines.deltas import Chunk, Delta, joined
+from credence.policies.events import Event, Finished, SegmentScored, Text, VoteProgress
+from credence.scoring.usage import Usage
 from credence.server.schemas import ChatRequest
 
-
-class Wire:
-    """Scoring asks the engine for more than the client did. This adds that, and takes it out again."""
-
-    def __init__(self, chat: ChatRequest, scorer: Scorer) -> None:
-        request, scored = chat.for_engine(scorer.model.name), chat.confidence is not None
-        # vLLM's `include_reasoning: false` would withhold the token ids too, so we do the hiding.
-        self._hide_reasoning = scored and request.get("include_reasoning") is False
-        self._show_logprobs = bool(request.get("logprobs")) and not self._hide_reasoning
-        self._show_ids = bool(request.get("return_token_ids")) and not self._hide_reasoning
-        self.engine_request = request | SCORING_FIELDS if scored else request
-        if self._hide_reasoning:
-            self.engine_request["include_reasoning"] = True
-
-    def completion(self, reply: Json) -> Json:
-        for choice in reply["choices"]:
-            choice["message"] = {"content": None, "refusal": None} | _without_nulls(choice["message"])
-        return self._reply(_without_nulls(reply), "message")
-
-    def sender(self, emit: Emit) -> Emit:
-        return lambda chunk: emit(self._reply(chunk, "delta"))
-
-    def _reply(self, reply: Json, body: str) -> Json:
-        if not self._show_ids:
-            reply.pop("prompt_token_ids", None)
-        if reply.get("usage"):
-            reply["usage"] = _without_nulls(reply["usage"])
-        for choice in reply["choices"]:
-            logprobs = self._show_logprobs and choice.get("logprobs")
-            choice["logprobs"] = {"refusal": None} | logprobs if logprobs else None
-            if not self._show_ids:
-                choice.pop("token_ids", None)
-            if self._hide_reasoning:
-                choice[body].pop("reasoning", None)
-                choice[body].pop("reasoning_content", None)
-        return reply
+Send = Callable[[Json], Awaitable[None]]
 
 
-async def emit_completion(completion: Json, with_usage: bool, emit: Emit, opened: bool = False) -> None:
-    """Stream a completion that had to be decided first. `opened`: each choice has had its first chunk."""
-    for choice in completion["choices"]:
-        body, index = as_delta(choice), {"index": choice["index"]}
-        role = {"role": body["delta"].pop("role", "assistant")}
-        if not opened:
-            ids = {"prompt_token_ids": completion.get("prompt_token_ids")}
-            await emit(chunk_like(completion, index | {"delta": role}) | ids)
-        ours = {name: body.pop(name) for name in ("confidence", "tts") if name in body}
-        ending = {name: body.pop(name) for name in ("finish_reason", "stop_reason") if name in body}
-        await emit(chunk_like(completion, body))
-        summary = {"tts": ours["tts"]} if "tts" in ours else {}
-        await emit(chunk_like(completion, index | ending | ours | {"delta": dict(ours)}) | summary)
-    if with_usage:
-        await emit(chunk_like(completion) | {"usage": completion["usage"]})
+class _Renderer:
+    """Scoring has the engine send more than the client asked for, which is left out here."""
+
+    def __init__(self, body: ChatRequest) -> None:
+        self._shows_reasoning = not body.hides_reasoning
+        self._shows_logprobs = bool(body.logprobs) and self._shows_reasoning
+        self._shows_ids = bool((body.model_extra or {}).get("return_token_ids")) and self._shows_reasoning
+
+    def _head(self, chunk: Chunk, kind: str) -> Json:
+        return {"id": chunk.id, "object": kind, "created": chunk.created, "model": chunk.model}
+
+    def _prompt(self, chunk: Chunk) -> Json:
+        return {"prompt_token_ids": chunk.prompt_ids} if self._shows_ids and chunk.prompt_ids else {}
+
+    def _choice(self, index: int, key: str, message: Json, delta: Delta) -> Json:
+        message |= delta.extras
+        if delta.content is not None:
+            message["content"] = delta.content
+        if not self._shows_reasoning:
+            message.pop("reasoning_content", None)
+        elif delta.reasoning:
+            message["reasoning"] = delta.reasoning
+        if delta.tool_calls:
+            message["tool_calls"] = delta.tool_calls
+        choice = {"index": index, key: message, "logprobs": None, "finish_reason": None}
+        if self._shows_logprobs and delta.logprob_entries is not None:
+            choice["logprobs"] = {"content": delta.logprob_entries, "refusal": None}
+        if self._shows_ids and delta.token_ids:
+            choice["token_ids"] = delta.token_ids
+        return choice
+
+
+class Completion(_Renderer):
+    """Fed every event, it gives the whole reply."""
+
+    def __init__(self, body: ChatRequest) -> None:
+        super().__init__(body)
+        self._texts: dict[int, list[Text]] = {}
+        self.endings: dict[int, Finished] = {}
+
+    async def feed(self, event: Event) -> None:
+        if isinstance(event, Text):
+            self._texts.setdefault(event.index, []).append(event)
+        elif isinstance(event, Finished):
+            self.endings[event.index] = event
+
+    def json(self, usage: Usage) -> Json:
+        choices = []
+        for index, texts in sorted(self._texts.items()):
+            blank: Json = {"role": "assistant", "content": None, "refusal": None}
+            choice = self._choice(index, "message", blank, joined([text.delta for text in texts]))
+            if calls := blank.get("tool_calls"):
+                blank["tool_calls"] = [{key: call[key] for key in call if key != "index"} for call in calls]
+            choices.append(choice | _ending(self.endings[index]) | _scores(self.endings[index]))
+        chunk, vote = self._texts[0][0].chunk, {"tts": choices[0]["tts"]} if "tts" in choices[0] else {}
+        head = self._head(chunk, "chat.completion") | self._prompt(chunk) | chunk.extras
+        return head | {"choices": choices, "usage": _without_nulls(usage.report())} | vote
+
+
+class Stream(_Renderer):
+    """Fed events, it sends their chunks. All have the id of the first."""
+
+    def __init__(self, body: ChatRequest, send: Send) -> None:
+        super().__init__(body)
+        self._wants_usage = body.wants_usage
+        self._counts_on_the_way = getattr(body.stream_options, "continuous_usage_stats", False)  # vLLM's
+        self._send = send
+        self._first: Json = {}
+        self._opened: set[int] = set()
+
+    async def feed(self, event: Event) -> None:
+        if isinstance(event, Text | VoteProgress) and event.index not in self._opened:
+            self._opened.add(event.index)
+            self._first = self._first or self._head(event.chunk, "chat.completion.chunk")
+            await self._chunk(
+                event.index, {"role": "assistant", "content": ""}, beside=self._prompt(event.chunk)
+            )
+        match event:
+            case Text(index, chunk, delta):
+                choice = self._choice(index, "delta", {}, delta)
+                if any(choice["delta"].values()) or choice["logprobs"] or delta.token_ids or chunk.extras:
+                    usage = {"usage": chunk.usage} if self._counts_on_the_way and chunk.usage else {}
+                    await self._send(self._first | chunk.extras | usage | {"choices": [choice]})
+            case SegmentScored(index, segment):
+                segments = [segment.model_dump(exclude={"revised_score"})]
+                # Some clients drop a chunk whose delta is empty.
+                await self._chunk(index, {"content": ""}, {"confidence": {"segments": segments}})
+            case VoteProgress(index, _, vote):
+                await self._chunk(index, {"content": ""}, beside={"tts": vote.model_dump()})
+            case Finished(index):
+                # OpenAI's stream helper keeps extra fields only if they are inside `delta`.
+                scores = _scores(event)
+                vote_alone = {"tts": scores["tts"]} if event.vote else {}
+                await self._chunk(index, scores, _ending(event) | scores, vote_alone)
+
+    async def flush(self, usage: Usage) -> None:
+        if self._wants_usage:
+            await self._send(self._first | {"choices": [], "usage": _without_nulls(usage.report())})
+
+    def _chunk(
+        self, index: int, delta: Json, own: Json | None = None, beside: Json | None = None
+    ) -> Awaitable[None]:
+        choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None} | (own or {})
+        return self._send(self._first | (beside or {}) | {"choices": [choice]})
+
+
+def _ending(event: Finished) -> Json:
+    return {"finish_reason": event.finish_reason, "stop_reason": event.stop_reason}
+
+
+def _scores(event: Finished) -> Json:
+    parts = {"confidence": event.confidence, "tts": event.vote}
+    return {name: part.model_dump() for name, part in parts.items() if part}
 
 
 def _without_nulls(value: Json) -> Json:

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.policies.choices import Emit
+from credence.server import render
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ async def reply_with_json(
 
 
 async def reply_with_events(
-    produce: Callable[[Emit], Awaitable[None]], scope: Scope, receive: Receive, send: Send
+    produce: Callable[[render.Send], Awaitable[None]], scope: Scope, receive: Receive, send: Send
 ) -> None:
     """The status line waits for the first event, so that a refusal can still be a 4xx."""
     events: asyncio.Queue[bytes | None] = asyncio.Queue(_MOST_EVENTS_WAITING)

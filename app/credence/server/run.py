@@ -10,10 +10,10 @@ from dataclasses import replace
 from prometheus_client import start_http_server
 
 from credence import metrics
-from credence.adapter.format import load_adapter, lora_folders
+from credence.adapter.format import load_adapter
 from credence.engines.selection import with_running_vllm
 from credence.errors import CredenceError
-from credence.server.lifecycle import listen, open_gateway, serving, url_of
+from credence.server.lifecycle import engines_for, listen, open_gateway, serving, url_of
 from credence.server.workers import running_workers
 from credence.settings import ServerSettings
 
@@ -35,7 +35,7 @@ async def serve(settings: ServerSettings) -> None:
             gateway = await stack.enter_async_context(open_gateway(settings))
             await stack.enter_async_context(serving(gateway, listener, settings))
         else:
-            wanted = settings.worker_engine(lora_folders(map(load_adapter, settings.adapters)))
+            wanted = engines_for(settings, list(map(load_adapter, settings.adapters)))
             running = await stack.enter_async_context(with_running_vllm(wanted))
             shared = replace(
                 settings, engine=replace(settings.engine, urls=running.urls, api_key=running.api_key)

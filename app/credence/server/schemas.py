@@ -104,6 +104,10 @@ class ChatRequest(Body):
         return self
 
     @property
+    def hides_reasoning(self) -> bool:
+        return (self.model_extra or {}).get("include_reasoning") is False
+
+    @property
     def wants_usage(self) -> bool:
         return bool(self.stream_options and self.stream_options.include_usage)
 

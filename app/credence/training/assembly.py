@@ -1,51 +1,37 @@
-"""From graded rollouts to an adapter: fit, calibrate and measure each part."""
+"""From a dataset to an adapter. Each head is fitted apart, so that one can be added to another adapter."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Sequence
 from typing import get_args
 
 import numpy as np
 
+from credence.adapter.calibration import Calibration
+from credence.adapter.canaries import Canary, record_canaries, tokenizer_hash
 from credence.adapter.feature_names import Purpose
-from credence.adapter.format import Adapter
+from credence.adapter.format import Adapter, TapFit
 from credence.adapter.lora import Lora
 from credence.adapter.readout import Readout
+from credence.adapter.tap_head import TapHead
 from credence.answers.embedder import Embedder
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.evaluation.baselines import logprob_baselines
-from credence.evaluation.intervals import measure, score_metrics
+from credence.evaluation.metrics import auroc
+from credence.training.calibration import calibration_of
 from credence.training.dataset import Dataset
-from credence.training.examples import Table
+from credence.training.heads import FEWEST_FITTED_QUESTIONS, Fitted, fit_head, learning_curve
 from credence.training.plan import PlannedRequest
-from credence.training.readout import fit_calibrator, fit_readout, has_both_kinds
-from credence.training.sample_sets import sample_sets_of
-from credence.training.scope_tests import fit_scope_tests
-from credence.training.segments import even_segments, fit_segments
-from credence.training.votes import fit_sca, fit_votes, gather_evidence
+from credence.training.readout import has_both_kinds
+from credence.training.scope_tests import fit_read_scope
+from credence.training.states import TappedStates
+from credence.training.tap_heads import fit_tap_scope
 
 logger = logging.getLogger(__name__)
 
 FEWEST_QUESTIONS = 200
-FEWEST_FITTED_QUESTIONS = 100  # for any one read-out
 
-
-@dataclass
-class Fitted:
-    table: Table
-    outside: Table  # requests that are out of scope
-    readout: Readout
-    logits: np.ndarray  # for each of the table's rows
-    findings: Json = field(default_factory=dict)
-
-    @property
-    def scores(self) -> np.ndarray:
-        return self.readout.calibrator(self.logits)
-
-
-# Trains a LoRA, and changes the answers' read-out to the one that goes with it.
-Tune = Callable[[Fitted], Awaitable[Lora]]
+# Trains a LoRA, and changes the answers' head to the one that goes with it. Also gives its held-out metrics.
+Tune = Callable[[Fitted], Awaitable[tuple[Lora, Json]]]
 
 
 def require_enough_questions(
@@ -73,111 +59,114 @@ def too_alike(labels: np.ndarray, labelled: bool = True) -> CredenceError:
 
 
 async def assemble_adapter(
-    name: str, dataset: Dataset, embedder: Embedder, tune: Tune | None = None
+    name: str,
+    dataset: Dataset,
+    embedder: Embedder,
+    base: Adapter | None = None,
+    wanted: Sequence[Purpose] = (),
+    tune: Tune | None = None,
 ) -> Adapter:
-    require_enough_questions([rollout.ask for rollout in dataset.drawn])  # some may have been left out
-    fitted = {purpose: part for purpose in get_args(Purpose) if (part := _fit(dataset, purpose))}
-    whole = fitted["answer"]
-    parts: Json = {"lora": await tune(whole) if tune else None, "held_out": {}}
-    for part in fitted.values():
-        add_scope_tests(part, dataset)
-    if dataset.grader:
-        for part in fitted.values():
-            calibrate(part)
-        parts |= await _with_labels(fitted, dataset, embedder)
-    elif "prefix" in fitted:
-        parts["segments"] = even_segments(dataset.surprisal_threshold)
-    readouts = {purpose: part.readout for purpose, part in fitted.items()}
-    return await dataset.adapter(
-        name, readouts, fitting={p: part.findings for p, part in fitted.items()}, **parts
-    )
-
-
-def add_scope_tests(part: Fitted, dataset: Dataset) -> None:
-    tests, found = fit_scope_tests(part.table, part.outside, dataset.embedding, part.readout.rows)
-    part.readout.scope_tests = tests
-    part.findings |= found
-
-
-def calibrate(part: Fitted) -> None:
-    table = part.table
-    calibrating = table.rows("calibration")
-    both = np.union1d(table.rows("readout"), calibrating)
-    part.readout.calibrator = fit_calibrator(
-        part.logits[both], table.examples.labels[both], np.isin(both, calibrating)
-    )
-
-
-def _fit(dataset: Dataset, purpose: Purpose) -> Fitted | None:
-    table = dataset.table(purpose)
-    if not table.places and purpose in ("supplied", "field"):
-        return None
-    examples = table.examples
-    # Without labels there is nothing to calibrate or measure on, so no question is spared for that.
-    needed = (
-        [table.rows("readout"), table.rows("calibration")]
-        if dataset.grader
-        else [np.arange(len(table.places))]
-    )
-    fitting = needed[0]
-    enough = len(set(examples.groups[fitting])) >= FEWEST_FITTED_QUESTIONS
-    if not (enough and all(has_both_kinds(examples.labels[rows]) for rows in needed)):
-        if purpose == "answer":
-            raise too_alike(examples.labels, dataset.grader is not None)
-        logger.warning("There are too few examples for a %s read-out, so the adapter has none", purpose)
-        return None
-    logger.info("Fitting the %s read-out on %d examples", purpose, len(fitting))
-    readout, findings = fit_readout(examples.select(fitting), dataset.embedding, dataset.states.candidates)
-    logits = examples.logits(dataset.embedding, readout)
-    return Fitted(
-        table, dataset.out_of_scope(purpose), readout, logits, findings | {"examples": len(fitting)}
-    )
-
-
-async def _with_labels(fitted: dict[Purpose, Fitted], dataset: Dataset, embedder: Embedder) -> Json:
-    whole = fitted["answer"]
-    graded = zip(whole.scores.tolist(), whole.table.examples.labels.tolist(), strict=True)
-    answers = dict(zip((rollout for rollout, _ in whole.table.places), graded, strict=True))
-    segments = None
-    if prefix := fitted.get("prefix"):
-        segments = fit_segments(
-            prefix.table,
-            prefix.logits,
-            prefix.readout.calibrator,
-            answers,
-            dataset.trees,
-            dataset.surprisal_threshold,
+    """A new adapter, or `base` with the `wanted` heads adapted or added: by default, all that can be."""
+    if base is None:
+        require_enough_questions([rollout.ask for rollout in dataset.drawn])  # some may have been left out
+    read = _read_heads(dataset, base, wanted)
+    lora, of_lora = await tune(read["answer"]) if tune else (None, {})
+    # The tap runs with generation, which is never under our LoRA.
+    tapped = {} if lora and "cnf" in lora.tasks else _tap_heads(dataset, read, base)
+    if dataset.grader and (served := tapped.get("answer") or read.get("answer")) and not lora:
+        served.findings |= learning_curve(dataset, served)
+    for part in read.values():
+        assert isinstance(part.head, Readout)
+        part.head.scope_tests, found = fit_read_scope(
+            part.table, part.outside, dataset.embedding, part.head.rows
         )
-    logger.info("Fitting votes")
-    sample_sets = await sample_sets_of(answers, embedder)
-    votes = fit_votes(sample_sets)
-    return {
-        "held_out": measured(fitted, lambda table: table.rows("held_out")),
-        "segments": segments,
-        "votes": votes,
-        "sca": fit_sca(sample_sets),
-        "evidence": gather_evidence(sample_sets, with_votes=votes is not None),
+        part.findings |= found
+    readouts = (base.readouts if base else {}) | {
+        p: f.head for p, f in read.items() if isinstance(f.head, Readout)
     }
+    canaries = (
+        base.canaries
+        if base
+        else await record_canaries(dataset.engine, dataset.model, readouts["answer"].rows)
+    )
+    own = await calibration_of(read, dataset, embedder)
+    own["held_out"] |= of_lora
+    tap = await _tap_fit(dataset, tapped, list(read), base, canaries, embedder)
+    findings = {p: f.findings for p, f in read.items()} | {"tap": {p: f.findings for p, f in tapped.items()}}
+    return Adapter(
+        **_merged(base, own) | dataset.provenance(list(read), base, findings),
+        name=name,
+        tokenizer_hash=await tokenizer_hash(dataset.engine, dataset.model),
+        canaries=canaries,
+        readouts=readouts,
+        tap=tap,
+        lora=lora,
+    )
 
 
-def measured(fitted: dict[Purpose, Fitted], unseen: Callable[[Table], np.ndarray]) -> Json:
-    """The figures of each read-out on its `unseen` rows."""
-    result: Json = {}
+def _read_heads(dataset: Dataset, base: Adapter | None, wanted: Sequence[Purpose]) -> dict[Purpose, Fitted]:
+    needed = wanted or ["answer" if dataset.answers else "supplied"]
+    fitted = {}
+    for purpose in wanted or get_args(Purpose):
+        table = dataset.table(purpose)
+        if part := fit_head(dataset, table, False, base.readouts.get(purpose) if base else None):
+            fitted[purpose] = part
+        elif purpose in needed and table.places:
+            raise too_alike(table.examples.labels, dataset.grader is not None)
+        elif purpose in needed:
+            raise CredenceError(f"The data gives no examples for the {purpose} head.")
+        elif table.places:
+            logger.warning("There are too few examples for the %s head, so it is not fitted", purpose)
+    return fitted
+
+
+def _tap_heads(dataset: Dataset, read: dict[Purpose, Fitted], base: Adapter | None) -> dict[Purpose, Fitted]:
+    if not isinstance(dataset.states, TappedStates):
+        return {}
+    scope_tests, found = fit_tap_scope(dataset.of_use("answers", "sca", "supplied"), dataset.of_use("scope"))
+    fitted = {}
+    for purpose, rival in read.items():
+        part = fit_head(
+            dataset, rival.table, True, base.tap.heads.get(purpose) if base and base.tap else None
+        )
+        if part and rival.adapted_from and not part.adapted_from:
+            # A head that has seen only these labels may know less than the read-out that they adapted.
+            rows = rival.table.rows("calibration")
+            labels = rival.table.examples.labels[rows]
+            part = part if auroc(labels, part.logits[rows]) >= auroc(labels, rival.logits[rows]) else None
+        if part and isinstance(part.head, TapHead):
+            part.head.scope_tests = scope_tests
+            part.findings |= found
+            fitted[purpose] = part
+    return fitted
+
+
+async def _tap_fit(
+    dataset: Dataset,
+    fitted: dict[Purpose, Fitted],
+    changed: list[Purpose],
+    base: Adapter | None,
+    canaries: list[Canary],
+    embedder: Embedder,
+) -> TapFit | None:
+    """The base's tap head goes where its read-out has changed, or it would be served in that one's place."""
+    old, source = base.tap if base else None, dataset.states
+    heads = {purpose: head for purpose, head in (old.heads if old else {}).items() if purpose not in changed}
+    if not (fitted and isinstance(source, TappedStates)):
+        return TapFit(**dict(old) | {"heads": heads}) if old and heads else None
+    states = np.vstack([await source.rows(c.token_ids, len(c.token_ids)) for c in canaries])[
+        :, : source.width
+    ]
     for purpose, part in fitted.items():
-        examples, rows = part.table.examples, unseen(part.table)
-        if purpose == "answer":
-            sources = examples.sources[rows]
-            result["all"] = _of_answers(part, rows)
-            result["sources"] = {
-                str(s): _of_answers(part, rows[sources == s]) for s in dict.fromkeys(sources)
-            }
-        elif len(rows):
-            result[purpose] = {"answers": len(rows)}
-            result[purpose] |= measure(examples.labels[rows], part.scores[rows], examples.groups[rows])
-    return result
+        assert isinstance(part.head, TapHead)
+        weight, bias = part.head.projection
+        part.head.canary_rows = (states @ weight.T + bias).astype(float).round(3).tolist()
+        heads[purpose] = part.head
+    return TapFit(
+        **_merged(old, await calibration_of(fitted, dataset, embedder)), layer=source.tap.layer, heads=heads
+    )
 
 
-def _of_answers(part: Fitted, rows: np.ndarray) -> Json:
-    examples = part.table.examples
-    baselines = logprob_baselines([part.table.places[row][0].answer.logprobs for row in rows])
-    return score_metrics(examples.labels[rows], part.scores[rows], baselines, examples.groups[rows])
+def _merged(old: Calibration | None, new: Json) -> Json:
+    kept = {name: getattr(old or Calibration(), name) for name in Calibration.model_fields}
+    return kept | new | {"held_out": kept["held_out"] | new["held_out"]}

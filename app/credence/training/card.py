@@ -1,5 +1,6 @@
 """An adapter's model card."""
 
+from credence.adapter.calibration import Calibration
 from credence.adapter.format import Adapter
 from credence.engines.base import Json
 from credence.evaluation.intervals import shown
@@ -9,7 +10,16 @@ _OTHER_ROWS = {
     "question": "all, before the first token",
     "supplied": "supplied answers",
     "field": "JSON fields",
+    "votes": "weighted votes",
+    "sca": "SCA",
+    "stated": "stated confidence",
+    "pairwise": "pairwise comparisons",
 }
+_POOLING = (
+    "Prompt styles and temperatures are mixed here. Pooling sources inflates AUROC, and ECE is\n"
+    "biased upward below about 1,500 answers."
+)
+_WORTHWHILE_GAIN, _ENOUGH_TO_TELL = 0.005, 1000
 
 
 def model_card(adapter: Adapter) -> str:
@@ -35,11 +45,51 @@ def model_card(adapter: Adapter) -> str:
     for data in adapter.data:
         right = "" if data.accuracy is None else f"{data.accuracy:.0%}"
         lines.append(f"| {data.source} | {data.questions:,} | {data.answers:,} | {right} | {data.credit} |")
-    return "\n".join([*lines, *_figures(adapter), ""])
+    if adapter.held_out:
+        lines += ["", "## Held-out figures", "", _POOLING]
+        lines += _figures(f"The tap, at layer {adapter.tap.layer}", adapter.tap) if adapter.tap else []
+        lines += _figures("The read", adapter)
+    return "\n".join([*lines, ""])
+
+
+def verdict(adapter: Adapter) -> str:
+    """Whether the answers' score beats the free signal, and whether more labels would help, in plain words."""
+    served = adapter.tap if adapter.tap and "answer" in adapter.tap.heads else adapter
+    if not (found := served.held_out.get("all")):
+        return "Verdict: it takes labels to show whether the score beats logprobs."
+    low, high = (end or 0 for end in found["gain_interval"])
+    outcome = "beats" if low > 0 else "is worse than" if high < 0 else "is not shown to beat"
+    lines = [
+        f"Verdict: the score {outcome} the best free logprob signal. On {found['answers']:,} unseen "
+        f"answers its AUROC is {shown(found['auroc'])}, "
+        f"and its gain {shown(found['gain'], found['gain_interval'])}."
+    ]
+    findings = _answer_findings(adapter)
+    half, whole = findings.get("auroc_with_half"), findings.get("auroc_with_all")
+    if half is None or whole is None:
+        lines.append("Whether more labels would help was not measured. Below a few thousand they usually do.")
+    else:
+        curve = f"half of them gave an AUROC of {half:.3f}, and all of them {whole:.3f}"
+        if whole - half >= _WORTHWHILE_GAIN:
+            lines.append(f"More labels would help: {curve}.")
+        elif found["answers"] < _ENOUGH_TO_TELL:
+            lines.append(f"More labels would probably help, but these are too few to show it: {curve}.")
+        else:
+            lines.append(f"More labels of this kind would add little: {curve}.")
+    heads = [
+        "answer" if key == "all" else key for key, row in served.held_out.items() if row and key != "sources"
+    ]
+    if unproven := [head for head in heads if not served.is_proven(head)]:
+        lines.append(f"No better than a constant, and so served as `unproven`: {', '.join(unproven)}.")
+    return "\n".join(lines)
+
+
+def _answer_findings(adapter: Adapter) -> Json:
+    return dict(adapter.fitting.get("tap", {}).get("answer") or adapter.fitting["answer"])
 
 
 def _remarks(adapter: Adapter) -> list[str]:
-    findings = adapter.fitting["answer"]
+    findings = _answer_findings(adapter)
     remarks = ["It has no scope test, so a poem or code comes back as calibrated."]
     if "others_flagged" in findings:
         remarks = [
@@ -57,18 +107,17 @@ def _remarks(adapter: Adapter) -> list[str]:
     return remarks
 
 
-def _figures(adapter: Adapter) -> list[str]:
-    held_out = adapter.held_out
-    if not held_out:
-        return []
-    rows = (held_out["sources"] if len(held_out["sources"]) > 1 else {}) | {"all": held_out["all"]}
-    rows |= {label: held_out[key] for key, label in _OTHER_ROWS.items() if key in held_out}
+def _figures(title: str, calibration: Calibration) -> list[str]:
+    held_out = calibration.held_out
+    rows = held_out["sources"] if len(held_out.get("sources", ())) > 1 else {}
+    rows = rows | {
+        label: held_out[key]
+        for key, label in ({"all": "all"} | _OTHER_ROWS).items()
+        if "auroc" in (held_out.get(key) or {})
+    }
     return [
         "",
-        "## Held-out figures",
-        "",
-        "Prompt styles and temperatures are mixed here. Pooling sources inflates AUROC, and ECE is",
-        "biased upward below about 1,500 answers.",
+        f"### {title}",
         "",
         "| Source | Answers | AUROC (95% interval) | Gain over logprobs | ECE | Brier skill |",
         "|---|--:|---|--:|--:|--:|",

@@ -1,16 +1,18 @@
 """The part of a fit that needs the engine: answers, their states and their grades."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 from credence.answers.embedder import Embedder
 from credence.answers.judge import Grader
+from credence.data.collector import Collector, require_same_model
 from credence.data.run_store import RunStore
-from credence.engines.base import Engine, LocalModel, ServedModel
+from credence.engines.base import Engine, ServedModel
 from credence.engines.selection import open_embedded
-from credence.errors import CredenceError
+from credence.errors import CredenceError, UnfitEngine
 from credence.long_runs import map_with_progress
 from credence.settings import StateMethod
 from credence.training.consistency import agreements
@@ -18,28 +20,38 @@ from credence.training.dataset import Dataset
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.plan import PlannedRequest
 from credence.training.recipe import Continuations
-from credence.training.rollouts import Collector, Rollout, require_same_model
-from credence.training.states import LocalStates, RecoveredStates, StateSource, check_states
+from credence.training.rollouts import Rollout, RolloutCollector
+from credence.training.states import RecoveredStates, StateSource, TappedStates, check_states
 from credence.training.tree import grow_trees
 
+logger = logging.getLogger(__name__)
 
-@contextmanager
-def open_states(
+
+@asynccontextmanager
+async def open_states(
     method: StateMethod | None,
+    layer: int | None,
     engine: Engine,
     model: str,
     weights: str,
     embedding: OutputEmbedding,
     needed: list[int],
-) -> Iterator[StateSource]:
-    """The states reproduce the logits of the `needed` rows, among others."""
-    if isinstance(engine, LocalModel) and method != "http":
-        yield LocalStates(engine, embedding)
-    elif method == "local":
-        with open_embedded(weights) as local:
-            yield LocalStates(local, embedding)
-    else:
-        yield RecoveredStates(engine, model, embedding, needed)
+) -> AsyncIterator[StateSource]:
+    """The tap where there is one. The states reproduce the logits of the `needed` rows, among others."""
+    states: StateSource | None = None
+    with ExitStack() as stack:
+        try:
+            if method != "http":
+                states = TappedStates(engine, model, await engine.open_tap(model, layer), embedding)
+        except UnfitEngine as error:
+            if method == "local":
+                local = stack.enter_context(open_embedded(weights))
+                states = TappedStates(local, weights, await local.open_tap(weights, layer), embedding)
+            else:
+                logger.warning(
+                    "The adapter gets no heads for the tap, and each state takes many reads. %s", error
+                )
+        yield states or RecoveredStates(engine, model, embedding, needed)
 
 
 @dataclass(frozen=True)
@@ -53,14 +65,16 @@ class DatasetBuilder:
     embedder: Embedder
     concurrency: int
 
-    async def dataset(self, asks: list[PlannedRequest], continuations: Continuations) -> Dataset:
+    async def build(self, asks: list[PlannedRequest], continuations: Continuations) -> Dataset:
         await check_states(self.states, self.engine, self.model.name, self.embedding)
         await require_same_model(self.engine, self.model.name, self.store)
         if logged := next(
             (a for a in asks if a.question.reply is not None and a.source.use == "answers"), None
         ):
             await require_no_thinking(self.engine, self.model.name, logged)
-        collector = Collector(self.engine, self.model, self.states, self.store)
+        states = self.states
+        tap = states.tap if isinstance(states, TappedStates) and states.engine is self.engine else None
+        collector = RolloutCollector(Collector(self.engine, self.model, self.store, tap), self.states)
         drawn = await collector.collect(asks, self.concurrency)
         labelled = bool(self.grader.judge) or all(ask.source.labelled for ask in asks)
         trees = await grow_trees(drawn, collector, self.embedder, continuations) if labelled else []
@@ -89,12 +103,7 @@ class DatasetBuilder:
 
 async def require_no_thinking(engine: Engine, model: str, ask: PlannedRequest) -> None:
     reply = await engine.complete(ask.request(model=model, max_tokens=4, temperature=0))
-    message = reply["choices"][0]["message"]
-    if (
-        message.get("reasoning")
-        or message.get("reasoning_content")
-        or "<think>" in (message.get("content") or "")
-    ):
+    if any(delta.reasoning or "<think>" in (delta.content or "") for delta in reply.deltas):
         raise CredenceError(
             f"{model} thinks before it answers, and logged replies lack those thoughts. Give "
             "questions with their right answers, or a --request-template that turns thinking off."

@@ -1,17 +1,14 @@
 """What the model gave, with its grades, and what any adapter says about where it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from statistics import fmean
-from typing import Any
 
-from credence.adapter.canaries import record_canaries, tokenizer_hash
 from credence.adapter.feature_names import Purpose
 from credence.adapter.format import Adapter, DataSummary
-from credence.adapter.readout import Readout
 from credence.adapter.scope import ANY_VALUE, Scope, settings_of
-from credence.engines.base import Engine
+from credence.engines.base import Engine, Json
 from credence.training.examples import Table
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.rollouts import Rollout
@@ -21,7 +18,7 @@ from credence.training.states import StateSource
 _LENGTH_MARGIN = 2
 # After so many different values of a setting, such as schemas, any other counts as fitted too.
 _VALUES_THAT_GENERALISE = 50
-# Of the model's own greedy answers, so many teach the supplied read-out what whole sentences look like.
+# Of the model's own greedy answers, so many teach the supplied head what whole sentences look like.
 _OWN_AMONG_SUPPLIED = 3000
 
 
@@ -36,6 +33,9 @@ class Dataset:
     surprisal_threshold: float
     targets: dict[Rollout, float]
     grader: str | None  # None: the targets are shares of agreeing samples
+    clusters: dict[tuple[Rollout, ...], list[int]] = field(
+        default_factory=dict
+    )  # found once for both signals
 
     def of_use(self, *uses: str) -> list[Rollout]:
         return [r for r in chain(self.drawn, *self.trees) if r.ask.source.use in uses]
@@ -59,30 +59,26 @@ class Dataset:
     def out_of_scope(self, purpose: Purpose) -> Table:
         return Table.of(purpose, self.of_use("scope"), {})
 
-    async def adapter(self, name: str, readouts: dict[Purpose, Readout], **parts: Any) -> Adapter:
-        graded = self.of_use("answers", "sca", "supplied")
-        spent = sum(len(r.answer.token_ids) - r.origin for r in chain.from_iterable(self.trees))
-        fitting: dict[str, Any] = {"states": self.states.name, "grader": self.grader}
-        fitting |= {
-            "continued_prefixes": len(self.trees),
-            "continuation_tokens": spent,
-            **parts.pop("fitting"),
+    def provenance(self, fitted: list[Purpose], base: Adapter | None, findings: Json) -> Json:
+        """An adapter's fields that say what its heads were fitted on, of which `base` gave the others."""
+        scopes = {p: base.head_scopes.get(p, base.scope) for p in base.readouts} if base else {}
+        scopes |= {p: _scope(self.of_use("supplied") if p == "supplied" else self.answers) for p in fitted}
+        seen = {
+            mark for r in self.of_use("answers", "sca", "supplied") for mark in r.ask.question.fingerprints
         }
-        own = {
-            "name": name,
+        spent = sum(len(r.answer.token_ids) - r.origin for r in chain.from_iterable(self.trees))
+        fitting = {"states": self.states.name, "grader": self.grader, "continued_prefixes": len(self.trees)}
+        fitting |= {"continuation_tokens": spent} | ({"from": base.id} if base else {})
+        return {
             "base_model": self.model,
             "revision": self.embedding.revision,
-            "tokenizer_hash": await tokenizer_hash(self.engine, self.model),
-            "labelled": self.grader is not None,
-            "scope": _scope(self.answers or self.drawn),
-            "supplied_scope": _scope(self.of_use("supplied")) if self.of_use("supplied") else None,
-            "data": self._summaries(),
-            "fitting": fitting,
-            "canaries": await record_canaries(self.engine, self.model, readouts["answer"].rows),
-            "readouts": readouts,
-            "seen_questions": " ".join(sorted({rollout.ask.question.fingerprint for rollout in graded})),
+            "labelled": self.grader is not None and ("answer" in fitted or not base or base.labelled),
+            "scope": scopes["answer"],
+            "head_scopes": {purpose: scope for purpose, scope in scopes.items() if scope != scopes["answer"]},
+            "data": (base.data if base and "answer" not in fitted else []) + self._summaries(),
+            "fitting": (base.fitting if base and "answer" not in fitted else {}) | fitting | findings,
+            "seen_questions": " ".join(sorted(seen.union(base.seen_questions.split() if base else ()))),
         }
-        return Adapter.model_validate(own | parts)
 
     def _summaries(self) -> list[DataSummary]:
         by_source: dict[str, list[Rollout]] = {}

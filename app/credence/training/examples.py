@@ -1,4 +1,4 @@
-"""Graded rollouts as the rows that each read-out is fitted on.
+"""Graded rollouts as the rows that each head is fitted on.
 
 A prefix has a row for each answer that was drawn from it. Under cross-entropy, that is the same as one
 row whose label is the share of right continuations.
@@ -14,8 +14,8 @@ import numpy as np
 from credence.adapter.feature_names import Purpose
 from credence.adapter.readout import Readout, readout_inputs
 from credence.answers.grading import is_field_right
-from credence.scoring.features import answer_features, field_features, prefix_features, question_features
 from credence.scoring.generation import Position
+from credence.scoring.heads import Span, TapInputs
 from credence.scoring.json_fields import JsonField
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.rollouts import Rollout
@@ -26,7 +26,7 @@ _OWN_ANSWERS = "the model's own answers"
 @dataclass(frozen=True)
 class Examples:
     states: np.ndarray
-    statistics: np.ndarray
+    features: np.ndarray
     targets: np.ndarray  # 1 for right and 0 for wrong; without labels, the share of samples that agree
     groups: np.ndarray
     sources: np.ndarray
@@ -40,7 +40,7 @@ class Examples:
 
     def inputs(self, embedding: OutputEmbedding, rows: list[int]) -> np.ndarray:
         """What the server would compute from a read of each state."""
-        return readout_inputs(embedding.logits(self.states, rows), self.statistics)
+        return readout_inputs(embedding.logits(self.states, rows), self.features)
 
     def logits(self, embedding: OutputEmbedding, readout: Readout) -> np.ndarray:
         return readout.logits(self.inputs(embedding, readout.rows))
@@ -48,7 +48,7 @@ class Examples:
 
 @dataclass
 class Table:
-    """The places that one read-out learns from, a row each."""
+    """The places that one head learns from, a row each."""
 
     purpose: Purpose
     places: list[tuple[Rollout, Position]]
@@ -63,14 +63,14 @@ class Table:
         rollouts = [rollout for rollout, _ in self.places]
         return Examples(
             np.array([rollout.states[position.tokens] for rollout, position in self.places]),
-            np.array([self._statistics(*place) for place in self.places], dtype=np.float32),
+            np.array([self.span(row).read_features() for row in range(len(self.places))], dtype=np.float32),
             np.array([self._target(*place) for place in self.places], dtype=float),
             np.array([rollout.ask.question.group for rollout in rollouts]),
             np.array([self._source(rollout) for rollout in rollouts]),
         )
 
     def rows(self, part: str) -> np.ndarray:
-        """Indices. Only the read-out sees continuations: they would give a few questions too much weight."""
+        """Indices. Only the head sees continuations: they would give a few questions too much weight."""
         use = "supplied" if self.purpose == "supplied" else "answers"
         return np.flatnonzero(
             [
@@ -90,21 +90,24 @@ class Table:
             )
         return self.targets.get(rollout, 0.0)  # a request that is out of scope has none
 
-    def _statistics(self, rollout: Rollout, position: Position) -> np.ndarray:
-        messages = rollout.ask.messages
-        if isinstance(position, JsonField):
-            return field_features(messages, rollout.answer, position, rollout.leaves)
-        if self.purpose == "prefix":
-            return prefix_features(messages, rollout.answer.up_to(position), rollout.temperature)
-        if self.purpose == "question":
-            return question_features(messages, rollout.temperature)
-        return answer_features(messages, rollout.answer)
+    def span(self, row: int) -> Span:
+        """As the server would score it."""
+        rollout, place = self.places[row]
+        asked = self.purpose, rollout.ask.messages, rollout.temperature
+        if isinstance(place, JsonField):
+            return Span(*asked, rollout.answer, place, rollout.leaves)
+        return Span(*asked, rollout.answer.up_to(place))
+
+    def tap_inputs(self, row: int) -> TapInputs:
+        load = self.places[row][0].tapped
+        assert load
+        return self.span(row).tap_inputs(load())
 
 
 def _places(purpose: Purpose, rollout: Rollout) -> Sequence[Position]:
     match purpose:
-        case "answer" | "supplied":
-            return [Position(len(rollout.answer.token_ids), len(rollout.answer.text))]
+        case "answer" | "supplied":  # the server asks no head about a reply that is no answer
+            return [Position(len(rollout.answer.token_ids), len(rollout.answer.text))] * rollout.is_answer
         case "prefix":
             return list(rollout.prefixes)
         case "question":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from credence.adapter.scope import DEFAULT_TEMPERATURE
+from credence.adapter.calibration import is_own_data
 from credence.answers.question import Question
 from credence.data.prompts import Styles, styled_chat
 from credence.data.selection import questions_of
@@ -37,6 +37,10 @@ class PlannedRequest:
         if self.question.reply is not None and self.source.log_temperature is not None:
             return self.source.log_temperature
         return self.source.temperatures[self.question.seed % len(self.source.temperatures)]
+
+    @property
+    def is_own(self) -> bool:
+        return is_own_data(self.source.name, self.source.credit)
 
     @property
     def is_sampled(self) -> bool:
@@ -77,7 +81,12 @@ def plan_requests(
         settings = (template.settings if template else {}) | question.settings
         part = parts[source.use][question.group] if source.use in parts else "calibration"
         asks.append(PlannedRequest(source, question, messages, settings, part))
-    voted = {ask: _with_vote(ask, recipe.votes) for ask in _vote_questions(asks, recipe.votes.questions)}
+    return asks
+
+
+def with_votes(asks: list[PlannedRequest], votes: Votes) -> list[PlannedRequest]:
+    """The same requests, of which some also draw the samples of a vote."""
+    voted = {ask: _with_vote(ask, votes) for ask in _vote_questions(asks, votes.questions)}
     return [voted.get(ask, ask) for ask in asks]
 
 
@@ -93,8 +102,8 @@ def _vote_questions(asks: list[PlannedRequest], count: int) -> list[PlannedReque
 
 
 def _with_vote(ask: PlannedRequest, votes: Votes) -> PlannedRequest:
-    # A bound needs many cases of one kind, so the held-out votes are all at the API's default.
-    temperatures = votes.temperatures if ask.part == "calibration" else [DEFAULT_TEMPERATURE]
+    # A bound needs many cases of one kind, so the held-out votes are all at the first temperature.
+    temperatures = votes.temperatures if ask.part == "calibration" else votes.temperatures[:1]
     temperature = temperatures[ask.question.seed % len(temperatures)]
     missing = votes.samples - (ask.source.samples if temperature == ask.temperature else 0)
     # vLLM adds a choice's index to the seed, so this one lies beyond the usual samples' seeds.

@@ -16,10 +16,10 @@ from credence.evaluation.metrics import auroc
 from credence.training.examples import Examples
 from credence.training.experts import fit_experts, fit_gate, principal_axes
 from credence.training.output_embedding import OutputEmbedding
-from credence.training.probe import FOLDS, Probe, binned_targets, fit_probe
+from credence.training.probe import FOLDS, Probe, binned_targets, fit_correction, fit_probe
 from credence.training.rows import choose_rows
 
-# Scaled down beside the statistics, the state's many units are shrunk harder by one penalty.
+# Scaled down beside the features, the state's many units are shrunk harder by one penalty.
 _STATE_SCALE = 0.1
 # Binned targets are smooth but know only what the probe knows. An even mix with the labels beat either.
 _BINNED_SHARE = 0.5
@@ -45,7 +45,7 @@ class Standardiser:
         scaled = embedding.rows[rows] * _spread(examples.states) / _STATE_SCALE
         differences = (scaled[1:] - scaled[0]).astype(np.float64)
         variances, axes = np.linalg.eigh(differences @ differences.T)
-        basis = block_diag(axes / np.sqrt(variances), np.diag(1 / _spread(examples.statistics)))
+        basis = block_diag(axes / np.sqrt(variances), np.diag(1 / _spread(examples.features)))
         return cls(examples.inputs(embedding, rows).mean(axis=0, dtype=np.float64), basis)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
@@ -58,12 +58,12 @@ class Standardiser:
 
 
 def probe_states(examples: Examples) -> tuple[Probe, np.ndarray]:
-    """A probe on the whole states and the statistics, and its experts' mean direction among the states."""
+    """A probe on the whole states and the features, and its experts' mean direction among the states."""
     membership = (examples.sources[:, None] == np.unique(examples.sources)).astype(float)
     state_scale = _spread(examples.states) / _STATE_SCALE
-    features = np.hstack([examples.states, examples.statistics])
+    features = np.hstack([examples.states, examples.features])
     features -= features.mean(axis=0)
-    features /= np.concatenate([state_scale, _spread(examples.statistics)])
+    features /= np.concatenate([state_scale, _spread(examples.features)])
     probe = fit_probe(features, membership, examples.targets, examples.groups)
     return probe, probe.experts.weights[: len(state_scale)] @ membership.mean(axis=0) / state_scale
 
@@ -109,6 +109,15 @@ def fit_readout(
     return Readout(rows=rows, calibrator=Calibrator(), experts=experts), findings
 
 
+def adapt_readout(old: Readout, examples: Examples, embedding: OutputEmbedding) -> tuple[Readout, np.ndarray]:
+    """The old logit, rescaled, plus a shrunken linear correction. Also gives cross-validated logits."""
+    inputs, scaler = examples.inputs(embedding, old.rows), Standardiser.of(examples, embedding, old.rows)
+    slope, found, bias, logits = fit_correction(
+        old.logits(inputs), scaler(inputs), examples.targets, examples.groups
+    )
+    return old.corrected(slope, *scaler.on_inputs(found, bias)), logits
+
+
 def fit_calibrator(logits: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> Calibrator:
     """Platt (1999). Logits that rank backwards give a constant score, the accuracy.
 
@@ -122,5 +131,5 @@ def fit_calibrator(logits: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -
 
 
 def _spread(values: np.ndarray) -> np.ndarray:
-    """A statistic that never varied must not be magnified when it does."""
+    """A feature that never varied must not be magnified when it does."""
     return np.asarray(values.std(axis=0) + 1e-2)

@@ -57,6 +57,16 @@ class Recipe(BaseModel, extra="forbid"):
             if temperature:
                 source.temperatures = self.votes.temperatures = [temperature]
 
+    def cover_default(self, temperature: float) -> None:
+        """Also sample at the model's own default, which a request without a temperature gets."""
+        for source in self.sources:
+            if source.log_temperature is None:
+                source.log_temperature = temperature
+            if temperature and temperature not in source.temperatures:
+                source.temperatures = [temperature, *source.temperatures]
+        if temperature and temperature != self.votes.temperatures[0]:
+            self.votes.temperatures = [temperature, temperature, *dict.fromkeys(self.votes.temperatures)]
+
     def drop_labels(self) -> None:
         """A supplied answer has no samples to agree with."""
         self.sources = [

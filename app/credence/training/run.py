@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from credence.adapter.feature_names import Purpose
 from credence.adapter.format import FILE_NAME, Adapter, load_adapter, save_adapter
 from credence.adapter.scope import wants_json
 from credence.answers.embedder import Embedder
@@ -17,16 +18,17 @@ from credence.data.template import RequestTemplate
 from credence.engines.base import ServedModel
 from credence.engines.selection import open_engine
 from credence.errors import CredenceError
+from credence.files import exclusive, write_atomically
 from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
 from credence.settings import AGREEMENT_TASKS, EngineSettings, JudgeSettings, LoraTask, StateMethod
-from credence.shipped import ADAPTERS, DEFAULT_MODEL
-from credence.training.adaptation import adapt
-from credence.training.assembly import FEWEST_FITTED_QUESTIONS, assemble_adapter, require_enough_questions
-from credence.training.card import model_card
+from credence.shipped import DEFAULT_MODEL
+from credence.training.assembly import assemble_adapter, require_enough_questions
+from credence.training.card import model_card, verdict
 from credence.training.collection import DatasetBuilder, open_states
 from credence.training.consistency import FEWEST_SAMPLES
+from credence.training.heads import FEWEST_FITTED_QUESTIONS
 from credence.training.output_embedding import load_output_embedding
-from credence.training.plan import PlannedRequest, plan_requests
+from credence.training.plan import PlannedRequest, plan_requests, with_votes
 from credence.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
@@ -48,10 +50,13 @@ class FitPlan:
     run_file: Path | None
     out: Path
     if_missing: bool
+    overwrite: bool = False
+    heads: Sequence[Purpose] = ()  # with `start_from`: those alone are fitted
+    tap_layer: int | None = None
 
 
 async def fit(settings: EngineSettings, plan: FitPlan) -> None:
-    recipe, base = plan.recipe, _base_adapter(plan.start_from)
+    recipe, base = plan.recipe, load_adapter(plan.start_from) if plan.start_from else None
     settings = replace(
         settings,
         model=settings.model or recipe.model or (base.base_model if base and not settings.urls else None),
@@ -63,9 +68,16 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     _check_plan(plan, asks, base)
     _prepare_folder(plan.out)
     async with AsyncExitStack() as stack:
+        stack.enter_context(
+            exclusive(plan.out, f"Another fit is writing to {plan.out}. Choose another --out.")
+        )
+        if (plan.out / FILE_NAME).exists() and not plan.overwrite:
+            raise CredenceError(f"{plan.out} holds an adapter. Choose another --out, or give --overwrite.")
         engine = await stack.enter_async_context(open_engine(settings))
         model = (await served_models(engine, settings.model))[0]
         await (verified_scorers(engine, model.name, [base]) if base else engine.check(model))
+        if not plan.template or plan.template.temperature is None:
+            recipe.cover_default((await engine.sampling_defaults(model))["temperature"])
         if model.parent and (plan.lora_tasks or plan.states == "local"):
             raise CredenceError(
                 f"{model.name} is a LoRA itself, so it takes neither --lora nor --states local."
@@ -78,25 +90,27 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
 
             tuner = Tuner(weights)  # now, so that a model that cannot be trained is refused before it answers
         needed = [row for readout in base.readouts.values() for row in readout.rows] if base else []
-        states = stack.enter_context(open_states(plan.states, engine, model.name, weights, embedding, needed))
+        layer = base.tap.layer if base and base.tap else plan.tap_layer
+        states = await stack.enter_async_context(
+            open_states(plan.states, layer, engine, model.name, weights, embedding, needed)
+        )
         run_file = plan.run_file or Path("runs") / f"{slug}.sqlite"
         store = stack.enter_context(closing(RunStore(run_file)))
         grader = await stack.enter_async_context(open_grader(plan.judge, store))
         logger.info("Answers are kept in %s, so this command can resume", run_file)
         embedder = Embedder(plan.embedding_model)
         builder = DatasetBuilder(engine, model, embedding, states, grader, store, embedder, plan.concurrency)
-        dataset = await builder.dataset(asks, recipe.continuations)
+        dataset = await builder.build(with_votes(asks, recipe.votes), recipe.continuations)
         name = recipe.name if recipe.name and recipe.model in (model.name, model.root) else slug
         trainer = None
         if tuner:
             from credence.training.lora.training import Trainer
 
             trainer = Trainer(tuner, dataset, embedder, plan.lora_tasks, plan.lora_epochs, plan.out)
-        adapter = await (
-            adapt(name, base, dataset) if base else assemble_adapter(name, dataset, embedder, trainer)
-        )
-    print(_write(adapter, plan.out))
+        adapter = await assemble_adapter(name, dataset, embedder, base, plan.heads, trainer)
+        print(_write(adapter, plan.out))
     logger.info("Serve it with: credence serve --model %s --adapter %s", model.name, plan.out)
+    print(verdict(adapter))
 
 
 def _check_plan(plan: FitPlan, asks: list[PlannedRequest], base: Adapter | None) -> None:
@@ -104,8 +118,10 @@ def _check_plan(plan: FitPlan, asks: list[PlannedRequest], base: Adapter | None)
     answered = [ask for ask in asks if ask.source.use == "answers"]
     if base and (unlabelled or plan.lora_tasks or base.lora):
         raise CredenceError("--from needs labels, and goes with no LoRA.")
-    if base and not answered and not (base.labelled and "supplied" in base.readouts):
-        raise CredenceError(f"{base.id} was not fitted on supplied answers, so it cannot be adapted to some.")
+    if base and not answered and not base.labelled:
+        raise CredenceError(f"{base.id} saw no labels, so it cannot be adapted to supplied answers.")
+    if base and base.tap and plan.tap_layer not in (None, base.tap.layer):
+        raise CredenceError(f"{base.id} taps layer {base.tap.layer}, and --from keeps that.")
     if base:
         require_enough_questions(asks, FEWEST_FITTED_QUESTIONS, "answers" if answered else "supplied")
     else:
@@ -123,12 +139,6 @@ def _check_plan(plan: FitPlan, asks: list[PlannedRequest], base: Adapter | None)
             f"--no-labels and the tasks `stated` and `pairwise` learn from agreement, which needs "
             f"{FEWEST_SAMPLES} samples or more of each question, and no logged replies."
         )
-
-
-def _base_adapter(given: Path | None) -> Adapter | None:
-    if given is None:
-        return None
-    return load_adapter(ADAPTERS / given if not given.exists() and (ADAPTERS / given).exists() else given)
 
 
 def _slug(model: ServedModel) -> str:
@@ -150,7 +160,7 @@ def _write(adapter: Adapter, out: Path) -> str:
     """Gives its card."""
     save_adapter(adapter, out)
     card = model_card(adapter)
-    (out / "README.md").write_text(card, encoding="utf-8")
+    write_atomically(out / "README.md", card)
     return card
 
 

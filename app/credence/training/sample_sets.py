@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from credence.adapter.format import Ballot, Record
+from credence.adapter.calibration import Ballot, Record
 from credence.answers.embedder import Embedder
 from credence.answers.equivalence import Clusters, cluster_numbers
 from credence.concurrency import gather_or_cancel
@@ -15,6 +15,8 @@ from credence.training.rollouts import Rollout
 # A question's samples could have come in any order, and each order is another case to fit on.
 _ORDERS = 4
 
+Graded = dict[Rollout, tuple[float, bool]]  # each answer's score, and whether it is right
+
 
 @dataclass(frozen=True)
 class SampleSet:
@@ -23,7 +25,7 @@ class SampleSet:
     record: Record
 
     def orders(self, greedy_first: bool = False) -> Iterator["SampleSet"]:
-        """Each has as many ballots as the poll has samples: the greedy answer takes the last one's place."""
+        """Each has as many ballots as the set has samples: the greedy answer takes the last one's place."""
         rng, samples = random.Random(self.ask.question.seed), self.record.samples
         for _ in range(min(_ORDERS, len(samples))):
             order = rng.sample(samples, len(samples))
@@ -32,18 +34,22 @@ class SampleSet:
             yield SampleSet(self.ask, [self.answers[i] for i in order], self.record.in_order(order))
 
 
-async def sample_sets_of(answers: dict[Rollout, tuple[float, bool]], embedder: Embedder) -> list[SampleSet]:
-    """One for each question that the read-out never saw, at each temperature that it was sampled at."""
+async def sample_sets_of(
+    answers: Graded, embedder: Embedder, known: dict[tuple[Rollout, ...], list[int]]
+) -> list[SampleSet]:
+    """One for each question that the head never saw, at each temperature. `known` keeps their clusters."""
     samples: dict[tuple[PlannedRequest, float], list[Rollout]] = {}
     for rollout in answers:
         if rollout.ask.part != "readout" and rollout.role != "continuation":
             samples.setdefault((rollout.ask, rollout.temperature), []).append(rollout)
 
     greedy = {ask: samples.pop((ask, 0.0)) for ask, temperature in list(samples) if temperature == 0}
-    samples |= {(ask, 0.0): [] for ask in greedy if not ask.is_sampled}
 
     async def take(ask: PlannedRequest, temperature: float, rollouts: list[Rollout]) -> SampleSet:
-        numbers = await cluster_numbers(ask.messages, [r.answer.reply for r in rollouts], embedder)
+        if (numbers := known.get(key := tuple(rollouts))) is None:
+            numbers = known[key] = await cluster_numbers(
+                ask.messages, [r.answer.reply for r in rollouts], embedder
+            )
         record = Record(
             temperature=temperature,
             greedy_first=ask in greedy,
@@ -53,9 +59,12 @@ async def sample_sets_of(answers: dict[Rollout, tuple[float, bool]], embedder: E
                 for number, r in zip(numbers, rollouts, strict=True)
             ],
             right=[answers[rollout][1] for rollout in rollouts],
+            own=ask.is_own,
         )
         return SampleSet(ask, [rollout.answer for rollout in rollouts], record)
 
     return await gather_or_cancel(
-        take(ask, t, greedy.get(ask, []) + rollouts) for (ask, t), rollouts in samples.items()
+        take(ask, t, greedy.get(ask, []) + rollouts)
+        for (ask, t), rollouts in samples.items()
+        if len(rollouts) > 1
     )

@@ -1,4 +1,4 @@
-"""Telling requests that are out of scope from the fitted questions, by what a read returns anyway."""
+"""Telling requests that are out of scope from the fitted questions, by what a score is computed from."""
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -9,6 +9,7 @@ from credence.engines.base import Json
 from credence.training.examples import Table
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.probe import FOLDS
+from credence.training.rollouts import Rollout
 
 _FEWEST_REQUESTS = 10
 _MOST_QUESTION_ROWS = 8000
@@ -17,24 +18,31 @@ _MOST_FLAGGED = 0.015
 _INVERSE_PENALTY = 0.1
 
 
-def fit_scope_tests(
+def sample_of(count: int) -> np.ndarray:
+    """The indices of as many fitted questions as a scope test needs."""
+    return np.random.default_rng(0).permutation(count)[:_MOST_QUESTION_ROWS]
+
+
+def fit_read_scope(
     inside: Table, outside: Table, embedding: OutputEmbedding, rows: list[int]
 ) -> tuple[dict[str, Logistic], Json]:
-    """A test for each family of requests, and what cross-validation found."""
-    families = np.array([rollout.ask.question.domain for rollout, _ in outside.places])
-    names = [
-        f
-        for f in dict.fromkeys(families)
-        if len(set(outside.examples.groups[families == f])) >= _FEWEST_REQUESTS
-    ]
+    if not outside.places:
+        return {}, {}
+    chosen = sample_of(len(inside.places))
+    inputs = np.vstack(
+        [part.inputs(embedding, rows) for part in (inside.examples.select(chosen), outside.examples)]
+    )
+    places = [inside.places[row] for row in chosen] + outside.places
+    return fit_scope_tests(inputs.astype(float), [rollout for rollout, _ in places])
+
+
+def fit_scope_tests(inputs: np.ndarray, rollouts: list[Rollout]) -> tuple[dict[str, Logistic], Json]:
+    """A test for each family of requests, and what cross-validation found. `inputs` has a row a rollout."""
+    families = np.array([r.ask.question.domain if r.ask.source.use == "scope" else "" for r in rollouts])
+    groups = np.array([rollout.ask.question.group for rollout in rollouts])
+    names = [f for f in dict.fromkeys(families) if f and len(set(groups[families == f])) >= _FEWEST_REQUESTS]
     if not names:
         return {}, {}
-    questions = inside.examples.select(
-        np.random.default_rng(0).permutation(len(inside.places))[:_MOST_QUESTION_ROWS]
-    )
-    inputs = np.vstack([part.inputs(embedding, rows) for part in (questions, outside.examples)]).astype(float)
-    groups = np.concatenate([questions.groups, outside.examples.groups])
-    families = np.concatenate([np.full(len(questions.groups), ""), families])
     centre, spread, is_question = inputs.mean(axis=0), inputs.std(axis=0) + 1e-3, families == ""
     features = (inputs - centre) / spread
     tests, flagged = {}, np.zeros(len(groups), dtype=bool)

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from credence.adapter.format import SegmentFit
+from credence.adapter.calibration import SegmentFit
 from credence.adapter.readout import Calibrator
 from credence.scoring.lookahead import revised_scores
 from credence.settings import STRATEGIES
@@ -18,10 +18,10 @@ _ALPHAS = np.arange(21) / 20
 _EVEN_ALPHA, _FEWEST_CASES = 0.5, 100  # with fewer cases, that is a better guess than a fit
 
 
-def even_segments(surprisal_threshold: float) -> SegmentFit:
-    """Where nothing is fitted beside the read-out."""
+def even_segments(surprisal_threshold: float, pooled: Calibrator) -> SegmentFit:
+    """Where nothing is fitted beside the head."""
     return SegmentFit(
-        calibrators=dict.fromkeys(STRATEGIES, Calibrator()),
+        calibrators=dict.fromkeys(STRATEGIES, pooled),
         surprisal_threshold=surprisal_threshold,
         real_alpha=_EVEN_ALPHA,
         branch_alpha=_EVEN_ALPHA,

@@ -1,4 +1,4 @@
-"""The two ways to get the last hidden state after a text."""
+"""The two ways to get the hidden states along a text: from the tap, or from many reads."""
 
 import asyncio
 import math
@@ -10,8 +10,8 @@ from scipy.optimize import minimize_scalar
 
 from credence.adapter.canaries import TOLERANCE
 from credence.concurrency import gather_or_cancel
-from credence.engines.base import MAX_ROWS_PER_READ, Engine, LocalModel
-from credence.errors import CredenceError
+from credence.engines.base import MAX_ROWS_PER_READ, Engine, Tap
+from credence.errors import CredenceError, EngineError
 from credence.hashing import digest
 from credence.training.output_embedding import OutputEmbedding
 
@@ -30,17 +30,25 @@ class StateSource(Protocol):
     async def state(self, token_ids: list[int]) -> np.ndarray: ...
 
 
-class LocalStates:
-    """Exact, from a forward pass in this process."""
+class TappedStates:
+    """Exact, from an engine's raw tap, which gives a middle layer's states too."""
 
     name = "local"
 
-    def __init__(self, model: LocalModel, embedding: OutputEmbedding) -> None:
-        self._model = model
+    def __init__(self, engine: Engine, model: str, layer: int, embedding: OutputEmbedding) -> None:
+        self.engine, self._model, self.tap = engine, model, Tap(layer)
+        self.width = embedding.rows.shape[1]
         self.candidates = _random_rows(embedding, _MOST_CANDIDATES)
 
     async def state(self, token_ids: list[int]) -> np.ndarray:
-        return await self._model.hidden_state(token_ids)
+        return (await self.rows(token_ids, len(token_ids)))[0, self.width :].copy()
+
+    async def rows(self, token_ids: list[int], start: int) -> np.ndarray:
+        """Both layers' states side by side, after `start` tokens and after each further one."""
+        packed = (await self.engine.replay(self._model, token_ids, start, tap=self.tap)).rows
+        if len(packed) != 8 * self.width * (len(token_ids) - start + 1):
+            raise EngineError("The tap gave no states. The engine's log has the cause.")
+        return np.frombuffer(packed, "<f4").reshape(-1, 2 * self.width)
 
 
 class RecoveredStates:

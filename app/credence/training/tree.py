@@ -18,7 +18,7 @@ from credence.concurrency import gather_or_cancel
 from credence.scoring.generation import Position
 from credence.training.plan import PlannedRequest
 from credence.training.recipe import Continuations
-from credence.training.rollouts import Collector, Rollout
+from credence.training.rollouts import Rollout, RolloutCollector
 
 # Fixed, and not the fit's concurrency, so that the same budget always buys the same tree.
 _PREFIXES_AT_ONCE = 16
@@ -34,7 +34,7 @@ class _Fork:
 
 
 async def grow_trees(
-    rollouts: list[Rollout], collector: Collector, embedder: Embedder, plan: Continuations
+    rollouts: list[Rollout], collector: RolloutCollector, embedder: Embedder, plan: Continuations
 ) -> list[list[Rollout]]:
     """The continuations of each prefix. Together they never take more tokens than the budget."""
     roots = deque(_roots(rollouts))

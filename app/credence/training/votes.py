@@ -6,14 +6,17 @@ from statistics import fmean
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from credence.adapter.format import Evidence, Record, SampleScope, ScaFit, VoteFit
+from credence.adapter.calibration import Ballot, Evidence, Record, SampleScope, ScaFit, VoteFit
 from credence.adapter.readout import Logistic
-from credence.adapter.scope import DEFAULT_TEMPERATURE, narrowing_of
-from credence.policies.rules import replay, while_gain_expected
+from credence.engines.base import NEUTRAL_SAMPLING, Json
+from credence.evaluation.intervals import measure
+from credence.hashing import digest
+from credence.policies.rules import replay, weighted_vote, while_gain_expected
 from credence.policies.sca import Spread
 from credence.policies.vote_state import VoteState
 from credence.training.readout import has_both_kinds
-from credence.training.sample_sets import SampleSet
+from credence.training.sample_sets import Graded, SampleSet
+from credence.training.splits import Part
 
 _FEWEST_QUESTIONS = 40
 _GAINS = np.geomspace(0.1, 0.002, 18).round(4)  # from the fewest samples to the most
@@ -103,43 +106,72 @@ def fit_sca(sample_sets: list[SampleSet]) -> ScaFit | None:
     ]
     if len(sample_sets) < _FEWEST_QUESTIONS:
         return None
-    rows, labels = [], []
-    for order in (order for sample_set in sample_sets for order in sample_set.orders()):
-        for state in _states(order.record):
-            clusters, scores = [b.cluster for b in state.ballots], [b.score for b in state.ballots]
-            spread = Spread.of(order.answers[: len(scores)], clusters, scores, state.temperature)
-            rows.append(spread.evidence())
-            labels.append(order.record.right[spread.likeliest()])
-    right = _logistic(np.array(rows), labels)
+    rows, labels = zip(
+        *(pair for one in sample_sets for order in one.orders() for pair in _spreads(order)), strict=True
+    )
+    right = _logistic(np.array(rows), list(labels))
     return ScaFit(scope=_scope(sample_sets), right=right) if right else None
 
 
-def gather_evidence(sample_sets: list[SampleSet], with_votes: bool) -> Evidence:
-    """A bound needs independent cases, so each kind of record is kept once for a question or passage."""
-    kept: dict[str, dict[object, Record]] = {"calibration": {}, "held_out": {}}
-    for sample_set in sample_sets:
-        ask, record = sample_set.ask, sample_set.record
-        if ask.source.several_answers or (
-            ask.question.reply is not None and ask.source.log_temperature is None
-        ):
-            continue
-        found = kept[ask.part]
-        if record.greedy_first:
-            alone = record.in_order([0]).model_copy(update={"temperature": 0.0, "greedy_first": False})
-            found.setdefault((ask.question.group, 0), alone)
-        if record.temperature == DEFAULT_TEMPERATURE and record.samples:
-            found.setdefault((ask.question.group, 1), record.in_order(record.samples[:1]))
-            if with_votes and ask.vote_temperature == record.temperature and record.greedy_first:
-                found.setdefault(ask.question.group, record)
-    return Evidence(**{part: list(records.values()) for part, records in kept.items()})
+def measure_votes(fit: VoteFit | None, sample_sets: list[SampleSet]) -> Json | None:
+    """The metrics of a weighted vote's score on held-out questions."""
+    rows = []
+    for one in _sampled(sample_sets, "held_out") if fit else ():
+        record = one.record.in_order(one.record.samples)
+        state, index = replay(weighted_vote, record, len(record.ballots))
+        assert fit
+        rows.append(
+            (record.right[index], state.chances(fit)[record.ballots[index].cluster], one.ask.question.group)
+        )
+    return measure(*map(np.array, zip(*rows, strict=True))) if rows else None
 
 
-def _sampled(sample_sets: list[SampleSet]) -> list[SampleSet]:
-    return [
-        sample_set
-        for sample_set in sample_sets
-        if sample_set.ask.part == "calibration" and len(sample_set.record.samples) > 1
-    ]
+def measure_sca(fit: ScaFit | None, sample_sets: list[SampleSet]) -> Json | None:
+    rows = []
+    for one in _sampled(sample_sets, "held_out") if fit else ():
+        *_, (evidence, right) = _spreads(next(one.orders()))
+        assert fit
+        rows.append((right, fit.right(evidence), one.ask.question.group))
+    return measure(*map(np.array, zip(*rows, strict=True))) if rows else None
+
+
+def gather_evidence(answers: Graded, sample_sets: list[SampleSet], all_unseen: bool = False) -> Evidence:
+    """A bound needs independent cases, so each kind of record is kept once for a question or passage.
+
+    `all_unseen`: the scores are cross-validated, so every question counts as held out.
+    """
+    kept: dict[str, dict[object, Record]] = {"readout": {}, "calibration": {}, "held_out": {}}
+    # In an order that knows nothing of grades, since a file may list a question's right reply first.
+    for rollout in sorted(answers, key=lambda r: digest(f"{r.ask.question.identity} {r.ask.question.reply}")):
+        ask, (score, right) = rollout.ask, answers[rollout]
+        if rollout.role == "usual" and not ask.source.several_answers:
+            ballot = Ballot(0, round(score, 4), rollout.answer.truncated)
+            record = Record(
+                temperature=rollout.temperature,
+                among_options=False,
+                ballots=[ballot],
+                right=[right],
+                own=ask.is_own,
+            )
+            kept["held_out" if all_unseen else ask.part].setdefault(
+                (ask.question.group, rollout.temperature), record
+            )
+    for one in sample_sets:
+        if one.ask.vote_temperature == one.record.temperature and one.record.greedy_first:
+            kept[one.ask.part].setdefault(one.ask.question.group, one.record)
+    return Evidence(calibration=list(kept["calibration"].values()), held_out=list(kept["held_out"].values()))
+
+
+def _spreads(order: SampleSet) -> Iterator[tuple[np.ndarray, bool]]:
+    """After each sample, SCA's evidence and whether its answer is right."""
+    for state in _states(order.record):
+        clusters, scores = [b.cluster for b in state.ballots], [b.score for b in state.ballots]
+        spread = Spread.of(order.answers[: len(scores)], clusters, scores, state.temperature)
+        yield spread.evidence(), order.record.right[spread.likeliest()]
+
+
+def _sampled(sample_sets: list[SampleSet], part: Part = "calibration") -> list[SampleSet]:
+    return [one for one in sample_sets if one.ask.part == part and len(one.record.samples) > 1]
 
 
 def _states(record: Record) -> Iterator[VoteState]:
@@ -154,7 +186,9 @@ def _scope(sample_sets: list[SampleSet]) -> SampleScope:
         max_samples=most,
         min_temperature=min(temperatures),
         max_temperature=max(temperatures),
-        narrowing=narrowing_of(sample_sets[0].ask.settings),
+        narrowing={
+            k: v for k, v in sample_sets[0].ask.settings.items() if k in NEUTRAL_SAMPLING and v is not None
+        },
     )
 
 

@@ -1,4 +1,4 @@
-"""One choice of a chat request, from logits to the `choices[i]` of each chunk."""
+"""One choice of a chat request, from logits to deltas."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import torch
 from tokenizers.decoders import DecodeStream
 
 from credence.engines.base import Json
+from credence.engines.deltas import Delta
 from credence.engines.embedded.grammar import Grammar
 from credence.engines.embedded.options import Options
 from credence.engines.embedded.sampler import Sampler
@@ -33,7 +34,8 @@ class Choice:
         self._decoder = DecodeStream(skip_special_tokens=True)
         self._stops = StopStrings(options.stops)
 
-    def step(self, logits: torch.Tensor) -> Json:
+    def step(self, logits: torch.Tensor, row: bytes = b"") -> Delta:
+        """`row` is the tap's, of the state that gave these logits."""
         if self._grammar:
             logits = self._grammar.masked(logits)  # as in vLLM, logprobs are taken after the mask
         token = self._sampler.choose(logits)
@@ -51,14 +53,14 @@ class Choice:
             finish_reason = "length"
         if finish_reason:
             text += self._stops.flush()
-        return {
-            "index": self._index,
-            "delta": {"content": text},
-            "logprobs": self._logprobs(logits, token, self._spell(token) if ended else piece),
-            "finish_reason": finish_reason,
-            "stop_reason": self._stops.matched,
-            "token_ids": [token],
-        }
+        delta = Delta(self._index, text, token_ids=[token], rows=row)
+        delta.finish_reason, delta.stop_reason = finish_reason, self._stops.matched
+        if row or self._options.logprobs:
+            logprobs = logits.log_softmax(-1)
+            delta.tokens, delta.logprobs = [self._spell(token) if ended else piece], [float(logprobs[token])]
+            if self._options.logprobs:
+                delta.logprob_entries = [_entry(delta.tokens[0], logprobs[token]) | self._top(logprobs)]
+        return delta
 
     def _decode(self, token: int) -> str:
         try:
@@ -67,15 +69,10 @@ class Choice:
             self._decoder = DecodeStream(skip_special_tokens=True)
             return self._decoder.step(self._tokenizer, token) or ""
 
-    def _logprobs(self, logits: torch.Tensor, token: int, piece: str) -> Json | None:
-        if not self._options.logprobs:
-            return None
-        logprobs = logits.log_softmax(-1)
-        best = (
-            logprobs.topk(self._options.top_logprobs).indices.tolist() if self._options.top_logprobs else []
-        )
-        alternatives = [_entry(self._spell(other), logprobs[other]) for other in best]
-        return {"content": [_entry(piece, logprobs[token]) | {"top_logprobs": alternatives}]}
+    def _top(self, logprobs: torch.Tensor) -> Json:
+        count = self._options.top_logprobs
+        best = logprobs.topk(count).indices.tolist() if count else []
+        return {"top_logprobs": [_entry(self._spell(other), logprobs[other]) for other in best]}
 
     def _spell(self, token: int) -> str:
         return str(self._tokenizer.decode([token], skip_special_tokens=False))

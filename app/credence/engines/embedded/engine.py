@@ -5,9 +5,10 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,13 +18,20 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoTokenizer
 
 from credence import metrics
-from credence.engines.base import Json, ServedModel
-from credence.engines.chunks import joined
+from credence.engines.base import NEUTRAL_SAMPLING, Json, ServedModel, Tap
+from credence.engines.deltas import Chunk, Delta, joined
 from credence.engines.embedded.choice import Choice
 from credence.engines.embedded.grammar import Grammars
 from credence.engines.embedded.network import Network
-from credence.engines.embedded.options import Options, parse_options, text_messages
+from credence.engines.embedded.options import (
+    Options,
+    PromptOptions,
+    parse_options,
+    parse_prompt_options,
+    text_messages,
+)
 from credence.engines.embedded.scheduler import STEP_TOKENS, Job, Scheduler
+from credence.engines.embedded.token_tree import Node
 from credence.errors import CredenceError, EngineError, RequestError, unknown_model
 
 # Tokens in the cache that all requests share, and so the longest context. 0.7 GB for the default model.
@@ -33,7 +41,9 @@ CACHE_TOKENS = 8192
 _MOST_CHARACTERS_A_TOKEN = 64
 
 # vLLM takes these defaults from the model's generation_config.json, so we do too.
-_MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+_MODEL_DEFAULTS = (*NEUTRAL_SAMPLING, "repetition_penalty")
+
+_Result = TypeVar("_Result")
 
 
 class EmbeddedEngine:
@@ -68,43 +78,47 @@ class EmbeddedEngine:
         if name not in self._network.loras.names:
             self._network.loras.load(name, folder)
 
+    async def sampling_defaults(self, model: ServedModel) -> Json:
+        return {name: self._defaults.get(name, neutral) for name, neutral in NEUTRAL_SAMPLING.items()}
+
+    async def open_tap(self, model: str, layer: int | None) -> int:
+        return self._network.open_tap(layer)
+
     async def tokenize(self, model: str, source: str | list[Json], request: Json | None = None) -> list[int]:
         self._check_name(model)
-        arguments = (request or {}).get("chat_template_kwargs") or {}
-        return await asyncio.to_thread(self._encode, source, arguments)
+        return await asyncio.to_thread(self._encode, source, parse_prompt_options(request or {}))
 
-    async def complete(self, request: Json) -> Json:
-        async with aclosing(self.stream(request | {"stream_options": {"include_usage": True}})) as stream:
+    async def detokenize(self, model: str, token_ids: Sequence[int]) -> str:
+        return str(self._tokenizer.backend_tokenizer.decode(list(token_ids), skip_special_tokens=False))
+
+    async def complete(self, request: Json, tap: Tap | None = None) -> Chunk:
+        async with aclosing(
+            self.stream(request | {"stream_options": {"include_usage": True}}, tap)
+        ) as stream:
             chunks = [chunk async for chunk in stream]
-        parts: dict[int, list[Json]] = {}
+        by_choice: dict[int, list[Delta]] = {}
         for chunk in chunks:
-            for part in chunk["choices"]:
-                parts.setdefault(part["index"], []).append(part)
-        choices = [joined(choice_parts) for choice_parts in parts.values()]
-        return chunks[0] | {"object": "chat.completion", "choices": choices, "usage": chunks[-1]["usage"]}
+            for delta in chunk.deltas:
+                by_choice.setdefault(delta.index, []).append(delta)
+        return replace(chunks[0], deltas=list(map(joined, by_choice.values())), usage=chunks[-1].usage)
 
-    async def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
+    async def stream(
+        self, request: Json, tap: Tap | None = None, after: Sequence[int] = ()
+    ) -> AsyncGenerator[Chunk, None]:
         options = parse_options(request, self._defaults)
         self._check_name(options.model)
         if not all(0 <= token < self._vocabulary_size for token in options.logit_bias):
             raise RequestError("`logit_bias` names a token outside the vocabulary.", param="logit_bias")
-        prompt = list(after) or await asyncio.to_thread(
-            self._encode, options.messages, options.chat_template_kwargs
-        )
+        prompt = list(after) or await asyncio.to_thread(self._encode, options.messages, options)
         max_tokens = self._room_for_answer(options, len(prompt))
         grammar = await asyncio.to_thread(self._grammars.compile, options.response_format)
-        head = {
-            "id": f"chatcmpl-{uuid.uuid4().hex}",
-            "object": "chat.completion.chunk",
-            "created": int(time.time()),
-            "model": options.model,
-        }
+        chunk = partial(Chunk, f"chatcmpl-{uuid.uuid4().hex}", int(time.time()), options.model)
         mailbox = _Mailbox()
 
-        def advance(choice: Choice, logits: torch.Tensor) -> int | None:
-            part = choice.step(logits)
-            token = None if part["finish_reason"] else int(part["token_ids"][0])
-            mailbox.put(part)  # from here on, the event loop's thread may change it
+        def advance(choice: Choice, logits: torch.Tensor, path: list[Node]) -> int | None:
+            delta = choice.step(logits, self._network.rows([path[-1].slot], tap) if tap else b"")
+            token = None if delta.finish_reason else delta.token_ids[0]
+            mailbox.put(delta)  # from here on, the event loop's thread may change it
             return token
 
         decoder = self._tokenizer.backend_tokenizer
@@ -114,24 +128,15 @@ class EmbeddedEngine:
         ]
         jobs = [Job(prompt.copy(), options.cache_salt, partial(advance, c), mailbox.put) for c in choices]
         with self._running(jobs):
-            for index in range(options.n):
-                ids = {"prompt_token_ids": prompt} if options.return_token_ids and index == 0 else {}
-                delta = {"role": "assistant", "content": ""}
-                opening = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None}
-                yield head | ids | {"choices": [opening]}
+            yield chunk([Delta(index, "") for index in range(options.n)], prompt)
             unfinished, generated = options.n, 0
             while unfinished:
-                part = await mailbox.get()
+                delta = await mailbox.get()
                 generated += 1
-                unfinished -= part["finish_reason"] is not None
-                yield head | {"choices": [part if options.return_token_ids else part | {"token_ids": None}]}
+                unfinished -= delta.finish_reason is not None
+                yield chunk([delta])
         if options.stream_options.get("include_usage"):
-            usage = {
-                "prompt_tokens": len(prompt),
-                "completion_tokens": generated,
-                "total_tokens": len(prompt) + generated,
-            }
-            yield head | {"choices": [], "usage": usage}
+            yield chunk([], usage={"prompt_tokens": len(prompt), "completion_tokens": generated})
 
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
@@ -139,48 +144,58 @@ class EmbeddedEngine:
         lora = model if model in self._network.loras.names else None
         if not lora:
             self._check_name(model)
-        logits = await self._look(token_ids, cache_salt, lora=lora)
-        logprobs = logits.log_softmax(-1)[list(rows)]
+        logprobs = await self._look(
+            token_ids, cache_salt, lambda logits, _: logits.log_softmax(-1)[list(rows)], lora
+        )
         if not logprobs.isfinite().all():
             raise EngineError("The model gave a logprob that is not finite.")
         return logprobs.tolist()
 
-    async def token_logprobs(
-        self, model: str, token_ids: Sequence[int], start: int, cache_salt: str | None = None
-    ) -> list[tuple[str, float]]:
-        def look(slots: list[int]) -> torch.Tensor:
+    async def replay(
+        self,
+        model: str,
+        token_ids: Sequence[int],
+        start: int,
+        cache_salt: str | None = None,
+        tap: Tap | None = None,
+    ) -> Delta:
+        delta = Delta(0, token_ids=list(token_ids[start:]))
+
+        def look(_: torch.Tensor, path: list[Node]) -> None:
+            slots = [node.slot for node in path[start - 1 :]]
+            delta.rows = self._network.rows(slots, tap) if tap else b""
             # In parts, since the logits of a long text would not fit in memory.
-            pairs = torch.split(torch.tensor([slots[start - 1 : -1], token_ids[start:]]), STEP_TOKENS, dim=1)
-            return -torch.cat(
-                [
-                    cross_entropy(self._network.logits(at.tolist()), wanted, reduction="none")
-                    for at, wanted in pairs
-                ]
-            )
+            for at in range(0, len(delta.token_ids), STEP_TOKENS):
+                wanted = torch.tensor(delta.token_ids[at : at + STEP_TOKENS])
+                logits = self._network.logits(slots[at : at + len(wanted)])
+                delta.logprobs += (-cross_entropy(logits, wanted, reduction="none")).tolist()
 
         self._check_name(model)
-        logprobs, decoder = await self._look(token_ids, cache_salt, look), DecodeStream()
-        texts = [decoder.step(self._tokenizer.backend_tokenizer, token) or "" for token in token_ids[start:]]
-        return list(zip(texts, logprobs.tolist(), strict=True))
-
-    async def hidden_state(self, token_ids: Sequence[int]) -> np.ndarray:
-        return (await self._look(token_ids, None, lambda slots: self._network.states(slots[-1:])))[0].numpy()
+        await self._look(token_ids, cache_salt, look)
+        decoder = DecodeStream()
+        delta.tokens = [
+            decoder.step(self._tokenizer.backend_tokenizer, token) or "" for token in delta.token_ids
+        ]
+        return delta
 
     async def _look(
         self,
         token_ids: Sequence[int],
         salt: str | None,
-        look: Callable[[list[int]], torch.Tensor] | None = None,
+        look: Callable[[torch.Tensor, list[Node]], _Result],
         lora: str | None = None,
-    ) -> torch.Tensor:
+    ) -> _Result:
+        """What `look` makes of the next logits and the tokens' slots, on the scheduler's thread."""
         if not 0 < len(token_ids) < self._model.context_length:
             raise RequestError(f"{len(token_ids)} tokens leave no room for a read in this context.")
         if max(token_ids) >= self._vocabulary_size:
             raise RequestError("A token id lies outside the model's vocabulary.")
         mailbox = _Mailbox()
-        job = Job(list(token_ids), salt, mailbox.put, mailbox.put, look, lora, urgent=True)
+        job = Job(
+            list(token_ids), salt, lambda *seen: mailbox.put(look(*seen)), mailbox.put, lora, urgent=True
+        )
         with self._running([job]):
-            result: torch.Tensor = await mailbox.get()
+            result: _Result = await mailbox.get()
         metrics.count_read(len(token_ids), max(len(token_ids) - job.computed, 0))
         return result
 
@@ -197,14 +212,12 @@ class EmbeddedEngine:
         if model != self._model.name:
             raise unknown_model(model, [self._model.name])
 
-    def _encode(self, source: str | list[Json], template_arguments: Json) -> list[int]:
+    def _encode(self, source: str | list[Json], options: PromptOptions) -> list[int]:
         if not isinstance(source, str):
-            reserved = {"chat_template", "tokenize"} & template_arguments.keys()
-            if reserved:
-                raise RequestError(f"`{reserved.pop()}` cannot be set.", param="chat_template_kwargs")
+            arguments = options.template_arguments
             try:
                 source = self._tokenizer.apply_chat_template(
-                    text_messages(source), add_generation_prompt=True, tokenize=False, **template_arguments
+                    text_messages(source), tokenize=False, **arguments
                 )
             except (TemplateError, TypeError, ValueError) as error:
                 raise RequestError(
@@ -246,6 +259,8 @@ class _Mailbox:
 
     async def get(self) -> Any:
         item = await self._queue.get()
+        if isinstance(item, RequestError):
+            raise item
         if isinstance(item, Exception):
-            raise EngineError(f"The embedded engine failed: {item}", status=500) from item
+            raise EngineError(f"The embedded engine failed: {item}", status=500, quotes_peer=True) from item
         return item

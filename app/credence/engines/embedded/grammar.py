@@ -24,7 +24,7 @@ class Grammar:
     def masked(self, logits: torch.Tensor) -> torch.Tensor:
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         if self._matcher.is_error():
-            raise ValueError("the schema is too complex to follow")
+            raise RequestError("The schema is too large or too complex to follow.", param="response_format")
         allowed = np.unpackbits(bits, count=len(logits), bitorder="little").view(bool)
         return torch.where(torch.from_numpy(allowed), logits, -torch.inf)
 
@@ -55,8 +55,10 @@ class Grammars:
             matcher = llguidance.LLMatcher(self._vocabulary, grammar, log_level=0)
             if matcher.is_error():
                 raise ValueError(matcher.get_error())
-        except ValueError as error:
-            raise RequestError(f"The schema cannot be used: {error}", param="response_format") from None
+        except (ValueError, TypeError, RecursionError) as error:
+            raise RequestError(
+                f"The schema cannot be used: {str(error)[:500]}", param="response_format"
+            ) from None
         return Grammar(matcher)
 
     @cached_property

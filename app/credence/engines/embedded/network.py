@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from transformers import AttentionInterface, AutoModelForCausalLM
 
+from credence.engines.base import Tap
 from credence.engines.embedded.attention import Batch, Span, attention_forward
 from credence.engines.embedded.lora import Loras
 from credence.engines.logit_shape import LogitShape, capped
-from credence.errors import CredenceError
+from credence.errors import CredenceError, UnfitEngine
 
 AttentionInterface.register("credence", attention_forward)
+
+# Where vLLM's plugin taps too: the output of the first norm of the block at this share of the depth.
+_TAPPED_DEPTH = 0.625
+_FIRST_NORMS = ("input_layernorm", "operator_norm", "norm")
 
 
 class Network:
@@ -28,12 +34,15 @@ class Network:
         self.loras = Loras(model, self.device)
         self._key_values: dict[int, torch.Tensor] = {}
         self._states = torch.empty(capacity, self.config.hidden_size, dtype=model.dtype, device=self.device)
+        self.tapped: dict[int, torch.Tensor] = {}  # each slot's state, by layer
+        self._projections: WeakKeyDictionary[Tap, list[torch.Tensor]] = WeakKeyDictionary()
         self._switch_attention(name)
 
     @torch.inference_mode()
     def forward(self, spans: Sequence[Span]) -> None:
         """Fill the slots of the spans' new tokens."""
         batch = Batch(spans, self._key_values, self.capacity, self.device)
+        self._slots = batch.slots
         self.loras.select(spans)
         output = self._model.get_decoder()(
             input_ids=batch.tokens[None],
@@ -43,10 +52,36 @@ class Network:
         )
         self._states[batch.slots] = output.last_hidden_state[0]
 
+    def open_tap(self, layer: int | None) -> int:
+        """From now on, keep each slot's state at `layer`, or at the usual one. Returns the layer."""
+        blocks = getattr(self._model.get_decoder(), "layers", [])
+        layer = round(_TAPPED_DEPTH * len(blocks)) if layer is None else layer
+        if not 0 < layer < len(blocks):
+            raise UnfitEngine(f"The tapped layer must lie between 1 and {len(blocks) - 1}.")
+        norms = [norm for name in _FIRST_NORMS if (norm := getattr(blocks[layer], name, None))]
+        if not norms:
+            raise UnfitEngine(f"Block {layer} of this model does not begin with a norm, which the tap needs.")
+        if layer not in self.tapped:
+            states = torch.empty_like(self._states)
+
+            def keep(_: object, __: object, output: torch.Tensor) -> None:
+                states[self._slots] = output[0].to(states.dtype)
+
+            norms[0].register_forward_hook(keep)
+            self.tapped[layer] = states
+        return layer
+
     @torch.inference_mode()
-    def states(self, slots: list[int]) -> torch.Tensor:
-        """The last hidden state after each slot's token."""
-        return self._states[slots].float().cpu()
+    def rows(self, slots: list[int], tap: Tap) -> bytes:
+        """The tap's row after each slot's token."""
+        states = self.tapped[tap.layer][slots].float()
+        if tap.weight is None:
+            return torch.cat([states, self._states[slots].float()], dim=1).cpu().numpy().tobytes()
+        if tap not in self._projections:
+            self._projections[tap] = [
+                torch.tensor(part, device=self.device) for part in (tap.weight, tap.bias)
+            ]
+        return torch.nn.functional.linear(states, *self._projections[tap]).cpu().numpy().tobytes()
 
     @torch.inference_mode()
     def logits(self, slots: list[int]) -> torch.Tensor:

@@ -1,6 +1,6 @@
 """The part of a chat request that the embedded engine can honour."""
 
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,18 +10,37 @@ from credence.errors import RequestError
 # Fields that change nothing in an answer.
 _IGNORED = frozenset(
     {"stream", "user", "metadata", "service_tier", "safety_identifier", "parallel_tool_calls"}
-    | {"prompt_cache_key", "prompt_cache_retention"}
+    | {"prompt_cache_key", "prompt_cache_retention", "store", "priority", "include_reasoning"}
 )
 # Fields that some clients always send, with the values that ask for nothing.
 _NEUTRAL: dict[str, list[Any]] = {
     "tools": [[]],
     "tool_choice": ["none", "auto"],
     "modalities": [["text"]],
-    "store": [False],
 }
 
 
-class Options(BaseModel):
+class PromptOptions(BaseModel):
+    """The fields that the chat template takes."""
+
+    chat_template_kwargs: Json = {}
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool = False
+    reasoning_effort: Literal["none"] | None = None
+
+    @property
+    def template_arguments(self) -> Json:
+        if reserved := {"chat_template", "tokenize"} & self.chat_template_kwargs.keys():
+            raise RequestError(f"`{reserved.pop()}` cannot be set.", param="chat_template_kwargs")
+        goes_on, opens = self.continue_final_message, self.add_generation_prompt
+        own = {
+            "continue_final_message": goes_on,
+            "add_generation_prompt": not goes_on if opens is None else opens,
+        }
+        return own | ({"enable_thinking": False} if self.reasoning_effort else {}) | self.chat_template_kwargs
+
+
+class Options(PromptOptions):
     """Ranges are checked at the API's edge, for both engines."""
 
     model: str
@@ -44,7 +63,6 @@ class Options(BaseModel):
     stream_options: Json = {}
     return_token_ids: bool = False
     cache_salt: str | None = None
-    chat_template_kwargs: Json = {}
     response_format: Json = {"type": "text"}
 
     @property
@@ -52,13 +70,24 @@ class Options(BaseModel):
         return [self.stop] if isinstance(self.stop, str) else self.stop
 
 
+_Options = TypeVar("_Options", bound=PromptOptions)
+
+
 def parse_options(request: Json, defaults: Json) -> Options:
     given = {name: value for name, value in request.items() if value is not None}
     for name, value in given.items():
         if name not in Options.model_fields.keys() | _IGNORED and value not in _NEUTRAL.get(name, []):
             raise _unsupported(f"`{name}`", name)
+    return _validated(Options, defaults | given)
+
+
+def parse_prompt_options(request: Json) -> PromptOptions:
+    return _validated(PromptOptions, {name: value for name, value in request.items() if value is not None})
+
+
+def _validated(shape: type[_Options], fields: Json) -> _Options:
     try:
-        return Options.model_validate(defaults | given)
+        return shape.model_validate(fields)
     except ValidationError as error:
         raise RequestError.from_validation(error) from None
 

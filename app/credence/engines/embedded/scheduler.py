@@ -24,10 +24,9 @@ class Job:
 
     tokens: list[int]
     salt: str | None
-    # Takes the next token's logits, or what `look` gives, and gives a token to go on with.
-    advance: Callable[[torch.Tensor], int | None]
+    # Takes the next token's logits and the job's path, and gives a token to go on with.
+    advance: Callable[[torch.Tensor, list[Node]], int | None]
     fail: Callable[[Exception], None]
-    look: Callable[[list[int]], torch.Tensor] | None = None  # takes the slots of all the tokens
     lora: str | None = None
     urgent: bool = False
     computed: int = 0  # tokens that were not in the cache
@@ -97,7 +96,8 @@ class Scheduler:
         """Walk the job's path towards its last token, and count the nodes that need computing."""
         added = 0
         while len(job.path) < len(job.tokens) and added < budget:
-            parent: Hashable = job.path[-1] if job.path else (job.salt, job.lora)
+            # What was cached before a layer was tapped lacks that layer's states.
+            parent: Hashable = job.path[-1] if job.path else (job.salt, job.lora, len(self._network.tapped))
             acquired = self._tree.acquire(parent, job.tokens[len(job.path)])
             if acquired is not None:
                 job.path.append(acquired[0])
@@ -110,12 +110,11 @@ class Scheduler:
         return added
 
     def _deliver(self, jobs: list[Job]) -> None:
-        slots = list({job.path[-1].slot for job in jobs if not job.look})
+        slots = list({job.path[-1].slot for job in jobs})
         logits = dict(zip(slots, self._network.logits(slots), strict=True)) if slots else {}
         for job in jobs:
             try:
-                seen = job.look([node.slot for node in job.path]) if job.look else logits[job.path[-1].slot]
-                token = job.advance(seen)
+                token = job.advance(logits[job.path[-1].slot], job.path)
             except Exception as error:  # one request's fault must not end the others
                 job.fail(error)
                 token = None

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 @dataclass(eq=False, slots=True)
 class Node:
-    key: tuple[Hashable, int]  # (parent node, or the cache salt and LoRA at the root; token id)
+    key: tuple[Hashable, int]  # (parent node, or at the root what keeps caches apart; token id)
     slot: int
     users: int = 0
 

@@ -3,29 +3,30 @@
 import asyncio
 import math
 import shlex
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 from credence import metrics
 from credence.concurrency import map_bounded
-from credence.engines.base import Json, ServedModel, is_logprob
+from credence.engines.base import Json, ServedModel, Tap, is_logprob
+from credence.engines.deltas import Chunk, Delta
 from credence.engines.http_client import HttpClient
+from credence.engines.vllm import tap as plugin
 from credence.engines.vllm.probes import (
     reads_spare_top_logprobs,
     require_lora_kept_apart,
     require_raw_logprobs,
+    require_tapped_logprobs,
     runs_without_lora,
 )
-from credence.engines.vllm.protocol import (
-    as_chat_chunk,
-    checked,
-    expecting,
-    read_logprobs,
-    read_request,
-    template_fields,
-)
+from credence.engines.vllm.protocol import expecting, read_logprobs, read_request, template_fields
+from credence.engines.vllm.replies import ReplyParser
+from credence.engines.vllm.sampling import sampling_defaults
 from credence.errors import EngineError, RequestError, UnfitEngine
+
+_Result = TypeVar("_Result")
 
 _PROBE = "A word:"
 _MOST_TOKENS_READ_SINGLY, _READS_AT_ONCE = 512, 8
@@ -75,18 +76,46 @@ class VllmEngine:
         self._top_logprobs_are_safe = await reads_spare_top_logprobs(self._client, model, probe)
         self._prompt_logprobs_are_safe = await runs_without_lora(self._client, await self.models())
 
-    async def complete(self, request: Json) -> Json:
-        async with self._chats:
-            return checked(await self._client.call("chat/completions", self._prepared(request)), "message")
+    async def sampling_defaults(self, model: ServedModel) -> Json:
+        return await sampling_defaults(self._client, model.parent or model.root)
 
-    async def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Json, None]:
-        route, body = "chat/completions", self._prepared(request)
+    async def open_tap(self, model: str, layer: int | None) -> int:
+        layer = await plugin.tapped_layer(self._client, layer)
+        await require_tapped_logprobs(self._client, model, await self.tokenize(model, _PROBE), Tap(layer))
+        return layer
+
+    async def complete(self, request: Json, tap: Tap | None = None) -> Chunk:
+        async with self._chats:
+            reply, tapped = await self._tapping(
+                lambda body: self._client.call("chat/completions", body), self._prepared(request), tap
+            )
+        parser = ReplyParser(request.get("n") or 1, tapped)
+        chunk = parser.feed(reply, "message")
+        parser.flush()
+        return chunk
+
+    async def stream(
+        self, request: Json, tap: Tap | None = None, after: Sequence[int] = ()
+    ) -> AsyncGenerator[Chunk, None]:
+        route, text, prepared = "chat/completions", "delta", self._prepared(request)
         if after:
-            route, body = "completions", body | {"prompt": after, "logprobs": 0}
-            del body["messages"]
-        async with self._chats, aclosing(self._client.stream(route, body)) as chunks:
-            async for chunk in chunks:
-                yield checked(as_chat_chunk(chunk) if after else chunk, "delta")
+            route, text, prepared = "completions", "text", prepared | {"prompt": after}
+            del prepared["messages"]
+        async with self._chats, AsyncExitStack() as stack:
+
+            async def begin(body: Json) -> tuple[Json | None, AsyncGenerator[Json, None]]:
+                if after and body.get("logprobs"):  # on that route it counts alternatives
+                    body = body | {"logprobs": 0}
+                replies = await stack.enter_async_context(aclosing(self._client.stream(route, body)))
+                return await anext(replies, None), replies
+
+            (first, replies), tapped = await self._tapping(begin, prepared, tap)
+            parser = ReplyParser(request.get("n") or 1, tapped)
+            if first is not None:
+                yield parser.feed(first, text)
+            async for reply in replies:
+                yield parser.feed(reply, text)
+            parser.flush()
 
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
@@ -102,22 +131,29 @@ class VllmEngine:
                 metrics.count_read(len(token_ids), cached)
         return logprobs
 
-    async def token_logprobs(
-        self, model: str, token_ids: Sequence[int], start: int, cache_salt: str | None = None
-    ) -> list[tuple[str, float]]:
-        if not self._prompt_logprobs_are_safe:
-            return await self._read_each_token(model, token_ids, start, cache_salt)
-        request = {"model": model, "prompt": token_ids, "max_tokens": 1, "prompt_logprobs": 0}
-        reply = await self._client.call("completions", request | {"cache_salt": cache_salt})
-        with expecting("the prompt's logprobs"):
-            steps = zip(token_ids[start:], reply["choices"][0]["prompt_logprobs"][start:], strict=True)
-            found = [
-                (step[str(token)]["decoded_token"] or "", step[str(token)]["logprob"])
-                for token, step in steps
-            ]
-        if not all(is_logprob(logprob) for _, logprob in found):
-            raise EngineError("The engine gave a logprob that is not finite.")
-        return found
+    async def replay(
+        self,
+        model: str,
+        token_ids: Sequence[int],
+        start: int,
+        cache_salt: str | None = None,
+        tap: Tap | None = None,
+    ) -> Delta:
+        delta = Delta(0, token_ids=list(token_ids[start:]))
+        in_one_pass = bool(delta.token_ids) and self._prompt_logprobs_are_safe
+        found: list[tuple[str, float]] = []
+        if delta.token_ids and not in_one_pass:
+            found = await self._read_each_token(model, token_ids, start, cache_salt)
+        if in_one_pass or tap:
+            request: Json = {"model": model, "prompt": token_ids, "max_tokens": 1, "cache_salt": cache_salt}
+            request |= self._urgency | {"temperature": 0} | ({"prompt_logprobs": 0} if in_one_pass else {})
+            reply, tapped = await self._tapping(
+                lambda body: self._client.call("completions", body), request, tap, start - 1
+            )
+            delta.rows = plugin.rows_in(reply) if tapped else b""
+            found = _prompt_logprobs(reply, token_ids, start) if in_one_pass else found
+        delta.tokens, delta.logprobs = [token for token, _ in found], [logprob for _, logprob in found]
+        return delta
 
     async def require_lora(self, name: str, folder: Path) -> None:
         models = {model.name: model for model in await self.models()}
@@ -139,6 +175,31 @@ class VllmEngine:
         with expecting("token ids"):
             return list(reply["tokens"])
 
+    async def detokenize(self, model: str, token_ids: Sequence[int]) -> str:
+        reply = await self._client.call("../detokenize", {"model": model, "tokens": token_ids})
+        with expecting("a token's text"):
+            return str(reply["prompt"])
+
+    async def _tapping(
+        self,
+        send: Callable[[Json], Awaitable[_Result]],
+        request: Json,
+        tap: Tap | None,
+        prompt_from: int | None = None,
+    ) -> tuple[_Result, bool]:
+        """What `send` gives, and whether it is tapped. If the plugin has gone, logprobs stand in."""
+        if tap is None:
+            return await send(request), False
+        for is_new in (False, True):
+            try:
+                if is_new:
+                    await plugin.upload(self._client, tap)
+                return await send(plugin.with_tap(request, tap, prompt_from)), True
+            except RequestError as error:
+                if not plugin.is_unknown_tap(error):
+                    raise
+        return await send(request | ({"logprobs": True} if prompt_from is None else {})), False
+
     async def _read_each_token(
         self, model: str, token_ids: Sequence[int], start: int, cache_salt: str | None
     ) -> list[tuple[str, float]]:
@@ -152,15 +213,14 @@ class VllmEngine:
 
         async def one(index: int) -> tuple[str, float]:
             [logprob] = await self.read(model, token_ids[:index], [token_ids[index]], cache_salt)
-            reply = await self._client.call("../detokenize", {"model": model, "tokens": [token_ids[index]]})
-            with expecting("a token's text"):
-                return reply["prompt"], logprob
+            return await self.detokenize(model, token_ids[index : index + 1]), logprob
 
         # The last goes first, and leaves every prefix in the cache.
         last = await one(len(token_ids) - 1)
         return [*await map_bounded(one, range(start, len(token_ids) - 1), _READS_AT_ONCE), last]
 
     def _prepared(self, request: Json) -> Json:
+        plugin.require_no_tap(request)
         if request.get("top_logprobs") and not self._top_logprobs_are_safe:
             raise RequestError(
                 "This vLLM garbles `top_logprobs` while any answer is being scored. Leave the field "
@@ -178,3 +238,13 @@ class VllmEngine:
             # OpenAI allows several greedy choices and vLLM does not. The best of one token is greedy.
             return request | {"temperature": 1.0, "top_k": 1}
         return request
+
+
+def _prompt_logprobs(reply: Json, token_ids: Sequence[int], start: int) -> list[tuple[str, float]]:
+    with expecting("the prompt's logprobs"):
+        steps = zip(token_ids[start:], reply["choices"][0]["prompt_logprobs"][start:], strict=True)
+        entries = [step[str(token)] for token, step in steps]
+        found = [(str(entry["decoded_token"] or ""), entry["logprob"]) for entry in entries]
+    if not all(is_logprob(logprob) for _, logprob in found):
+        raise EngineError("The engine gave a logprob that is not finite.")
+    return found

@@ -5,10 +5,13 @@ from contextlib import aclosing, asynccontextmanager
 
 import numpy as np
 
-from credence.engines.base import MAX_ROWS_PER_READ, ServedModel, is_logprob
+from credence.engines.base import MAX_ROWS_PER_READ, ServedModel, Tap, is_logprob
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm.protocol import expecting, read_logprobs, read_request
+from credence.engines.vllm.tap import with_tap
 from credence.errors import CredenceError, UnfitEngine
+
+_LOGPROB_ROUNDING = 0.05
 
 
 async def runs_without_lora(client: HttpClient, models: list[ServedModel]) -> bool:
@@ -36,6 +39,17 @@ async def require_raw_logprobs(client: HttpClient, model: ServedModel, prompt: l
         raise UnfitEngine(
             "The engine's logprobs are not the model's own. Start vLLM with --logprobs-mode raw_logprobs."
         )
+
+
+async def require_tapped_logprobs(client: HttpClient, model: str, prompt: list[int], tap: Tap) -> None:
+    """The logprob that the plugin carries must be vLLM's own, since it stands in for that."""
+    request = {"model": model, "prompt": prompt, "max_tokens": 1, "logprobs": 0, "temperature": 0}
+    reply = await client.call("completions", with_tap(request, tap))
+    match reply:
+        case {"tap": [{"logprobs": [float(carried)]}], "choices": [{"logprobs": {"token_logprobs": [own]}}]}:
+            if is_logprob(own) and abs(carried - own) < _LOGPROB_ROUNDING:
+                return
+    raise UnfitEngine("The plugin's logprobs are not vLLM's own.")
 
 
 async def reads_spare_top_logprobs(client: HttpClient, model: ServedModel, prompt: list[int]) -> bool:

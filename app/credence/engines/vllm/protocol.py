@@ -1,14 +1,12 @@
-"""The shapes of vLLM's requests and replies."""
+"""The shapes of vLLM's requests, and of its replies to reads."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from credence.engines.base import Json, is_logprob
-from credence.engines.chunks import HEAD_FIELDS
 from credence.errors import EngineError, UnfitEngine
 
-_HEAD = frozenset(HEAD_FIELDS)
-_MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
+MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
 
 
 def template_fields(request: Json) -> Json:
@@ -47,41 +45,9 @@ def read_logprobs(reply: Json, rows: Sequence[int]) -> list[float]:
     return logprobs
 
 
-def as_chat_chunk(chunk: Json) -> Json:
-    with expecting("a completion"):
-        for choice in chunk["choices"]:
-            logprobs = choice.get("logprobs") or {"tokens": [], "token_logprobs": []}
-            pairs = zip(logprobs["tokens"], logprobs["token_logprobs"], strict=True)
-            choice["logprobs"] = {"content": [{"token": token, "logprob": value} for token, value in pairs]}
-            choice["delta"] = {"content": choice.pop("text")}
-    return chunk
-
-
-def checked(reply: Json, body: str) -> Json:
-    """Refuse what has not OpenAI's shape, and leave only finish reasons that its clients know."""
-    try:  # this runs for each token, where `expecting` would cost more than the checks
-        if not reply.keys() >= _HEAD or not isinstance(reply["choices"], list):
-            raise ValueError
-        for choice in reply["choices"]:
-            if not isinstance(choice["index"], int) or not isinstance(choice[body].get("content") or "", str):
-                raise ValueError
-            reason = choice.get("finish_reason")
-            if reason in ("abort", "error"):
-                raise EngineError(f"The engine gave up on the answer ({reason}).")
-            if reason == "repetition":
-                choice["finish_reason"] = "length"
-    except _MISSHAPEN:
-        raise _lacking("choices") from None
-    return reply
-
-
 @contextmanager
 def expecting(what: str) -> Iterator[None]:
     try:
         yield
-    except _MISSHAPEN:
-        raise _lacking(what) from None
-
-
-def _lacking(what: str) -> EngineError:
-    return EngineError(f"The engine's reply does not hold {what}. Is it a vLLM server?")
+    except MISSHAPEN:
+        raise EngineError(f"The engine's reply does not hold {what}. Is it a vLLM server?") from None

@@ -1,6 +1,7 @@
 """The routes under /v1."""
 
 import time
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
@@ -11,8 +12,8 @@ from credence.scoring.scorer import Scorer
 from credence.server.endpoint import Endpoint
 from credence.server.observer import CHAT_ROUTE
 from credence.server.routes.assessments import compare_chats, score_by_sca, score_chat
-from credence.server.routes.chat import complete_chat, stream_chat
-from credence.server.routes.votes import complete_vote, stream_vote
+from credence.server.routes.chat import answer_chat, streamed, whole
+from credence.server.routes.votes import answer_by_vote
 from credence.server.schemas import (
     ChatRequest,
     CompareRequest,
@@ -27,7 +28,8 @@ _SCHEMAS = "#/components/schemas/{model}"
 
 
 def endpoints_of(service: Service) -> list[Endpoint[Any]]:
-    chat, vote = (complete_chat, stream_chat), (complete_vote, stream_vote)
+    chat = partial(whole, answer_chat), partial(streamed, answer_chat)
+    vote = partial(whole, answer_by_vote), partial(streamed, answer_by_vote)
     return [
         Endpoint("A chat completion with confidence", service, CHAT_ROUTE, ChatRequest, *chat),
         Endpoint("A vote weighted by confidence", service, "/v1/tts/self-consistency", VoteRequest, *vote),

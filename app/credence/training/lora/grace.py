@@ -20,7 +20,7 @@ _LANGUAGE_WEIGHT = 0.1
 
 def teacher_targets(examples: Examples, middle_states: np.ndarray) -> np.ndarray:
     """From a probe on a middle layer, which knows more than the last."""
-    middle = Examples(middle_states, examples.statistics, examples.targets, examples.groups, examples.sources)
+    middle = Examples(middle_states, examples.features, examples.targets, examples.groups, examples.sources)
     return binned_targets(probe_states(middle)[0].held_out_scores, examples.targets)
 
 
@@ -41,8 +41,8 @@ class Grace:
 
         self._tuner, self._plain, self._cap, self._starts = tuner, plain, embedding.cap, starts
         self._scaler = Standardiser.of(examples, embedding, plain.rows)
-        self._rows, self._statistics, self._targets = map(
-            tensor, (embedding.rows[plain.rows], examples.statistics, targets)
+        self._rows, self._features, self._targets = map(
+            tensor, (embedding.rows[plain.rows], examples.features, targets)
         )
         self._weights, self._biases = map(tensor, plain.arrays)
         self._centre, self._basis = tensor(self._scaler.centre), tensor(self._scaler.basis)
@@ -54,7 +54,7 @@ class Grace:
             return 0.0
         reads = states[[pack.paths[index][-1] for index in own]].float().to(self._rows.device) @ self._rows.T
         reads = capped(reads, self._cap, torch.tanh)
-        inputs = torch.cat([reads[:, 1:] - reads[:, :1], self._statistics[own]], dim=1)
+        inputs = torch.cat([reads[:, 1:] - reads[:, :1], self._features[own]], dim=1)
         opinions, gate = (inputs @ self._weights + self._biases).chunk(2, dim=1)
         logits = (opinions * gate.softmax(1)).sum(1) + (inputs - self._centre) @ self._basis @ self.change
         paths = (pack.paths[index][self._starts[index] - 1 :] for index in own)

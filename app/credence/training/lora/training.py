@@ -8,17 +8,18 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from credence.adapter.canaries import canary_ids, record_canaries
+from credence.adapter.canaries import record_canaries
 from credence.adapter.lora import Lora, Vocabulary, find_vocabulary, pair_logit, stated_logit
-from credence.adapter.readout import Calibrator
+from credence.adapter.readout import Calibrator, Readout
 from credence.answers.embedder import Embedder
-from credence.evaluation.intervals import rounded
+from credence.engines.base import Json
+from credence.evaluation.intervals import measure, rounded
 from credence.evaluation.metrics import auroc
 from credence.settings import AGREEMENT_TASKS, LoraTask
-from credence.training.assembly import Fitted
 from credence.training.consistency import agreements
 from credence.training.dataset import Dataset
 from credence.training.examples import Table
+from credence.training.heads import Fitted
 from credence.training.lora.examples import (
     TrainingExample,
     pair_prompts,
@@ -45,22 +46,20 @@ class Trainer:
     epochs: int
     out: Path
 
-    async def __call__(self, whole: Fitted) -> Lora:
+    async def __call__(self, whole: Fitted) -> tuple[Lora, Json]:
         engine, model = self.dataset.engine, self.dataset.model
         words = await find_vocabulary(engine, model)
         if grace := await self.train(whole, words):
             self._read_again(whole, grace)
-        rows = whole.readout.rows
+        rows = _readout(whole).rows
         canaries = await record_canaries(engine, model, rows)
-        texts = [await canary_ids(engine, model, canary.messages, canary.answer) for canary in canaries]
+        texts = [canary.token_ids for canary in canaries]
         for canary, read in zip(canaries, self._reads(texts, rows), strict=True):
             canary.read = np.round(read.astype(float), 3).tolist()
         lora = Lora(
             name=self.tuner.save(self.out, model), tasks=list(self.tasks), canaries=canaries, **dict(words)
         )
-        if self.dataset.grader:
-            await self._calibrate(lora, words)
-        return lora
+        return lora, await self._calibrate(lora, words) if self.dataset.grader else {}
 
     async def train(self, whole: Fitted, words: Vocabulary) -> Grace | None:
         rollouts = [rollout for rollout, _ in whole.table.places]
@@ -75,7 +74,7 @@ class Trainer:
         if answers:
             starts = [len(answer.prompt_ids) for answer in answers]
             targets = teacher_targets(examples, self.tuner.middle_states(batches, starts))
-            grace = Grace(self.tuner, whole.readout, self.dataset.embedding, examples, targets, starts)
+            grace = Grace(self.tuner, _readout(whole), self.dataset.embedding, examples, targets, starts)
 
         def loss(pack: Pack, states: torch.Tensor) -> torch.Tensor:
             total = grace.loss(pack, states) if grace else 0.0
@@ -106,23 +105,35 @@ class Trainer:
             lessons += await pairwise_examples(dataset.engine, dataset.model, greedy, agreement, words)
         return lessons
 
-    async def _calibrate(self, lora: Lora, words: Vocabulary) -> None:
-        usual, targets = self._usual("calibration"), self.dataset.targets
-        usual = [usual[index] for index in _first_of_each(usual, range(len(usual)), 2)]
-        if "stated" in self.tasks:
-            logits = self.stated_logits([rollout.answer.all_ids for rollout in usual], words)
-            lora.stated = fit_calibrator(
-                logits, np.array([targets[r] > 0 for r in usual]), np.full(len(usual), True)
-            )
-        if "pairwise" in self.tasks:
-            pairs = unequal_pairs([rollout for rollout in usual if rollout.temperature == 0], targets)
-            first_won = np.array([targets[a] > 0 for a, _ in pairs])
-            slope = 0.0  # an even chance, where too few pairs can say more
-            if has_both_kinds(first_won):
-                slope = fit_calibrator(
-                    await self.pair_logits(pairs, words), first_won, np.full(len(pairs), True)
-                ).slope
-            lora.pairwise = Calibrator(slope=slope)
+    async def _calibrate(self, lora: Lora, words: Vocabulary) -> Json:
+        """Set the calibrator of each task that has one, and return the metrics on held-out questions."""
+        held_out: Json = {}
+        for task in AGREEMENT_TASKS & set(self.tasks):
+            logits, labels, _ = await self._said(task, "calibration", words)
+            calibrator = Calibrator(slope=0)  # an even chance, where too few cases can say more
+            if has_both_kinds(labels):
+                calibrator = fit_calibrator(logits, labels, np.full(len(labels), True))
+            if task == "pairwise":
+                calibrator.intercept = 0  # neither side has an edge
+            setattr(lora, task, calibrator)
+            logits, labels, groups = await self._said(task, "held_out", words)
+            held_out[task] = measure(labels, calibrator(logits), groups) if len(labels) else None
+        return held_out
+
+    async def _said(self, task: LoraTask, part: str, words: Vocabulary) -> tuple[np.ndarray, ...]:
+        """The logit, the truth and the group of each case in one part of the questions."""
+        usual, targets = self._usual(part), self.dataset.targets
+        cases = [usual[index] for index in _first_of_each(usual, range(len(usual)), 2)]
+        if task == "stated":
+            logits = self.stated_logits([rollout.answer.all_ids for rollout in cases], words)
+        else:
+            pairs = unequal_pairs([rollout for rollout in cases if rollout.temperature == 0], targets)
+            logits, cases = await self.pair_logits(pairs, words), [first for first, _ in pairs]
+        return (
+            logits,
+            np.array([targets[r] > 0 for r in cases], bool),
+            np.array([r.ask.question.group for r in cases]),
+        )
 
     def _read_again(self, whole: Fitted, grace: Grace) -> None:
         """From here on, the answers' states are those under the LoRA."""
@@ -137,14 +148,19 @@ class Trainer:
         for table in (whole.table, whole.outside):
             texts = [rollout.answer.all_ids for rollout, _ in table.places]
             table.examples = replace(table.examples, states=self.tuner.states(texts, table.examples.groups))
-        whole.readout = grace.readout()
-        whole.logits = whole.table.examples.logits(self.dataset.embedding, whole.readout)
+        whole.head = grace.readout()
+        whole.logits = whole.table.examples.logits(self.dataset.embedding, whole.head)
 
     def _usual(self, part: str) -> list[Rollout]:
         return [r for r in self.dataset.of_use("answers") if r.role == "usual" and r.ask.part == part]
 
     def _reads(self, texts: list[list[int]], rows: list[int]) -> np.ndarray:
         return self.dataset.embedding.logits(self.tuner.states(texts, [""] * len(texts)), rows)
+
+
+def _readout(part: Fitted) -> Readout:
+    assert isinstance(part.head, Readout)
+    return part.head
 
 
 def _first_of_each(rollouts: list[Rollout], among: Sequence[int], count: int) -> list[int]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import peft
 import torch
+from safetensors import SafetensorError
 from tqdm import tqdm
 from transformers import AutoModelForCausalLM
 
@@ -112,7 +113,10 @@ class Tuner:
     def save(self, folder: Path, base_model: str) -> str:
         """Into a new folder within `folder`. Gives its name."""
         with tempfile.TemporaryDirectory() as scratch:
-            self._model.save_pretrained(scratch, save_embedding_layers=False)
+            try:
+                self._model.save_pretrained(scratch, save_embedding_layers=False)
+            except SafetensorError as error:
+                raise CredenceError(f"Cannot write the LoRA: {error}") from None
             path = Path(scratch, LORA_CONFIG)
             config = json.loads(path.read_bytes())
             config |= {

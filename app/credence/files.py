@@ -1,0 +1,41 @@
+"""Writing files so that a failure loses nothing."""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from credence.errors import CredenceError
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace `path` by the whole of `text`, or leave it as it was."""
+    unfinished = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with unfinished.open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+    except OSError as error:
+        raise CredenceError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def exclusive(folder: Path, if_taken: str) -> Iterator[None]:
+    """Hold a folder against other processes. The lock ends with this one, however that ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CredenceError(if_taken) from None
+        yield
+    finally:
+        os.close(descriptor)
