@@ -90,7 +90,7 @@ async def test_eval_measures_segments_and_sca(tmp_path):
         (["fit", "--out", "a", "--data", "few.jsonl", "--column", "question=Frage"], "no column `Frage`"),
         (["fit", "--out", "a", "--data", "few.jsonl"], "There are 5"),
         (["eval", "--data", "absent.jsonl"], "absent.jsonl: [Errno 2]"),
-        (["serve", "--adapter", "absent"], "Cannot read the adapter"),
+        (["serve", "--port", "0", "--adapter", "absent"], "Cannot read the adapter"),
         (["serve", "--engine", "embedded", "--engine-url", "http://127.0.0.1:8100"], "--engine embedded"),
     ],
 )
