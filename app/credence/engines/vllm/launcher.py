@@ -5,11 +5,12 @@ import logging
 import os
 import secrets
 import shlex
+import shutil
 import signal
 import socket
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from credence.engines.http_client import HttpClient
@@ -19,6 +20,13 @@ logger = logging.getLogger(__name__)
 
 _RESTART_DELAY_SECONDS = 3
 _SHUTDOWN_SECONDS = 15
+# Runs a command, and ends its whole process group once the standard input closes, as it does when we are
+# killed. Linux's parent-death signal would miss vLLM's workers, and macOS has none.
+_WITH_WATCHDOG = """
+exec 3<&0 </dev/null
+(trap '' TERM; read -r _ <&3; kill -TERM 0; sleep 2; kill -KILL 0) &
+exec "$@" 3<&-
+"""
 
 
 @asynccontextmanager
@@ -27,18 +35,19 @@ async def launched_vllm(command: str, model: str) -> AsyncIterator[HttpClient]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [word.replace("{model}", model) for word in shlex.split(command)]
-    child = _Child([*arguments, "--host", "127.0.0.1", "--port", str(port)], secrets.token_urlsafe())
-    await child.start()
-    try:
-        async with HttpClient(f"http://127.0.0.1:{port}/v1", child.api_key) as client:
-            await _wait_until_up(client, child)
-            supervisor = asyncio.create_task(child.supervise())
-            try:
-                yield client
-            finally:
-                supervisor.cancel()
-    finally:
-        await child.stop()
+    arguments += ["--host", "127.0.0.1", "--port", str(port)]
+    with closing(_Child(arguments, secrets.token_urlsafe())) as child:
+        await child.start()
+        try:
+            async with HttpClient(f"http://127.0.0.1:{port}/v1", child.api_key) as client:
+                await _wait_until_up(client, child)
+                supervisor = asyncio.create_task(child.supervise())
+                try:
+                    yield client
+                finally:
+                    supervisor.cancel()
+        finally:
+            await child.stop()
 
 
 class _Child:
@@ -47,21 +56,22 @@ class _Child:
     def __init__(self, arguments: list[str], api_key: str) -> None:
         self._arguments = arguments
         self.api_key = api_key
+        self._lifeline = os.pipe()
 
     async def start(self) -> None:
         # The `vllm` extra puts its command beside our interpreter, which may not be on PATH.
         path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
         environment = os.environ | {"PATH": path, "VLLM_API_KEY": self.api_key}
-        logger.info("Starting %s", self._arguments[0])
-        try:
-            self.process = await asyncio.create_subprocess_exec(
-                *self._arguments, env=environment, start_new_session=True
-            )
-        except OSError as error:
+        if not shutil.which(self._arguments[0], path=path):
             raise CredenceError(
-                f"Cannot run `{self._arguments[0]}`: {error.strerror}. Install Credence's `vllm` extra, "
-                "or set --vllm-command."
-            ) from None
+                f"Cannot run `{self._arguments[0]}`: there is no such program. Install Credence's `vllm` "
+                "extra, or set --vllm-command."
+            )
+        logger.info("Starting %s", self._arguments[0])
+        command = ["/bin/sh", "-c", _WITH_WATCHDOG, "credence", *self._arguments]
+        self.process = await asyncio.create_subprocess_exec(
+            *command, stdin=self._lifeline[0], env=environment, start_new_session=True
+        )
 
     async def supervise(self) -> None:
         while True:
@@ -71,7 +81,7 @@ class _Child:
             await asyncio.sleep(_RESTART_DELAY_SECONDS)
             try:
                 await self.start()
-            except CredenceError as error:
+            except (CredenceError, OSError) as error:
                 logger.error("%s", error)
 
     async def stop(self) -> None:
@@ -82,8 +92,12 @@ class _Child:
         finally:
             self._signal_all(signal.SIGKILL)
 
+    def close(self) -> None:
+        for end in self._lifeline:
+            os.close(end)
+
     def _signal_all(self, number: signal.Signals) -> None:
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group
             os.killpg(self.process.pid, number)
 
 
