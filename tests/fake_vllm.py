@@ -80,7 +80,8 @@ class FakeVllm:
         self.reads = []
         self.open_reads = 0
         self.keys = set()
-        self.app = web.Application()
+        self.refusal = lambda path: None  # a status to turn a request away with
+        self.app = web.Application(middlewares=[self.refuse], client_max_size=2**26)
         self.app.on_response_prepare.append(self.note_key)
         self.app.router.add_get("/v1/models", self.models)
         self.app.router.add_get("/v1/tap", self.tap)
@@ -90,6 +91,11 @@ class FakeVllm:
         self.app.router.add_post("/tokenize", self.tokenize)
         self.app.router.add_post("/v1/completions", self.completions)
         self.app.router.add_post("/v1/chat/completions", self.chat)
+
+    @web.middleware
+    async def refuse(self, request, handler):
+        status = self.refusal(request.path)
+        return web.Response(status=status) if status else await handler(request)
 
     async def note_key(self, request, response):
         self.keys.add(request.headers.get("Authorization"))
@@ -203,7 +209,7 @@ class FakeVllm:
 
     async def models(self, request):
         if not self.up:
-            raise web.HTTPServiceUnavailable
+            raise web.HTTPBadGateway
         card = {"id": NAME, "root": NAME, "parent": None, "max_model_len": self.context_length}
         return web.json_response({"data": [card, *[card | {"id": LORA, "parent": NAME}] * self.lora_enabled]})
 

@@ -3,10 +3,12 @@
 import asyncio
 import signal
 import socket
+import subprocess
 import sys
 from collections import Counter
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
+import psutil
 import pytest
 from yarl import URL
 
@@ -167,6 +169,102 @@ async def test_weights_that_change_without_an_outage_are_found(gateway, fake):
     async with gateway(fake.url) as client:
         fake.weights = 1
         assert await replicas_are(client, ready=0, refused=1)
+
+
+async def test_one_noisy_check_does_not_take_a_replica_out(gateway, fake, monkeypatch):
+    monkeypatch.setattr(replica, "POLL_SECONDS", 60)
+    async with gateway(fake.url) as client:
+        [only], states = client.gateway._replicas.values(), []
+        for fake.weights in (1, 1, 0, 1, 1, 1):
+            await only.check()
+            states.append(only.state)
+    assert states == ["ready"] * 5 + ["refused"]
+
+
+async def test_a_failed_check_is_repeated_at_once(gateway, fake, monkeypatch):
+    monkeypatch.setitem(replica._POLLS_A_CHECK, "ready", 10**6)
+    async with gateway(fake.url) as client:
+        [only], fake.weights = client.gateway._replicas.values(), 1
+        await only.check()
+        assert await replicas_are(client, refused=1)
+
+
+def chats_get(statuses):
+    """A `refusal` that gives each chat the next of these."""
+    return lambda path: next(statuses, None) if "chat" in path else None
+
+
+@pytest.mark.parametrize("status", [429, 503])
+async def test_an_overloaded_replica_passes_requests_on_and_is_the_last_choice(gateway, fake, status):
+    fake.text, refusals = "7", iter([status] * 100)
+    async with running_fake() as busy, gateway(fake.url, busy.url) as client:
+        busy.refusal = chats_get(refusals)
+        streams = await asyncio.gather(*(chunks_of(client, ask("Hi")) for _ in range(4)))
+        for _ in range(10):
+            await client.call("tts/self-consistency", ask("How many?") | {"max_samples": 2})
+        assert client.gateway.states["ready"] == 2
+    assert [text_of(stream) for stream in streams] == ["7"] * 4
+    assert 96 <= len(list(refusals)) < 100
+
+
+@pytest.mark.parametrize(("refused", "failed"), [(1, 1), (3, 0)])
+async def test_a_vote_goes_on_without_a_refused_sample_and_moves_without_all(gateway, fake, refused, failed):
+    async with gateway(fake.url, data_parallel_size=2) as client:
+        fake.text, fake.refusal = "7", chats_get(iter([429] * refused))
+        vote = (await client.call("tts/self-consistency", ask("How many?") | {"max_samples": 3}))["tts"]
+    assert (vote["samples_used"], vote["samples_failed"]) == (3 - failed, failed)
+
+
+@pytest.mark.parametrize(("status", "stream"), [(429, True), (503, False)])
+async def test_overload_takes_no_replica_out_and_reaches_the_client_as_429(
+    gateway, fake, http, status, stream
+):
+    async with gateway(fake.url, data_parallel_size=4) as client:
+        paths = []
+        fake.refusal = lambda path: paths.append(path) or status
+        for one in client.gateway._replicas.values():
+            for look in (one.poll, one.check) * 3:
+                await look()
+        assert client.gateway.states["ready"] == 4
+        response = await http.post(client.base_url / "chat/completions", json=ask("Hi") | {"stream": stream})
+    assert (response.status, response.headers["Retry-After"]) == (429, "1")
+    assert paths.count("/v1/chat/completions") == 3
+
+
+async def test_dropped_connections_and_moves_share_one_count(gateway, fake):
+    sent = []
+
+    def drop(path):
+        if "chat" in path:
+            sent.append(path)
+            fake.drop_next_chat = True
+
+    async with gateway(fake.url, data_parallel_size=4) as client:
+        fake.refusal = drop
+        with pytest.raises(EngineError, match="went away"):
+            await client.call("chat/completions", ask("Hi"))
+    assert len(sent) == 3
+
+
+async def test_a_killed_gateway_takes_its_vllm_and_a_stubborn_worker_along():
+    vllm = """sh -c '(trap "" TERM; echo started; exec sleep 100) & wait'"""
+    program = (
+        "import uvloop; from credence.engines.vllm.launcher import launched_vllm; "
+        f"uvloop.run(launched_vllm({vllm!r}, 'model').__aenter__())"
+    )
+    process = await asyncio.create_subprocess_exec(sys.executable, "-c", program, stdout=subprocess.PIPE)
+    assert await process.stdout.readline() == b"started\n"
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+
+    def is_dead(member):
+        try:
+            return member.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert await eventually(lambda: all(map(is_dead, family)))
+    await process.wait()
 
 
 async def test_a_request_that_fails_on_two_replicas_is_not_handed_to_a_third(gateway, fake):

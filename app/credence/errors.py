@@ -57,6 +57,12 @@ class Unreachable(EngineError):
     status = 503
 
 
+class Overloaded(EngineError):
+    """The engine is alive, and turned a request away for now with 429 or 503."""
+
+    status = 429
+
+
 class EngineTimeout(EngineError):
     """The engine took a request, and then sent nothing for too long."""
 

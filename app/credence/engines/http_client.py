@@ -13,7 +13,8 @@ from yarl import URL
 
 from credence.engines.base import Json
 from credence.engines.events import EventParser
-from credence.errors import CredenceError, EngineError, EngineTimeout, RequestError, Unreachable
+from credence.engines.retries import with_retries
+from credence.errors import CredenceError, EngineError, EngineTimeout, Overloaded, RequestError, Unreachable
 
 _ONE_PIECE_BYTES = 2**20
 
@@ -87,28 +88,30 @@ class HttpClient:
         data = b"" if body is None else pydantic_core.to_json(body)
         url = self.base_url.join(URL(path))
 
+        drops = 0
+
         async def send() -> aiohttp.ClientResponse:
+            nonlocal drops
             # aiohttp writes bytes in one piece, and a file in many, between which the event loop runs.
             payload = io.BytesIO(data) if len(data) > _ONE_PIECE_BYTES else data or None
-            return await self._session.request(method, url, data=payload, headers=self._headers)
-
-        delivered = False
-        try:
             try:
-                response = await send()
+                return await self._session.request(method, url, data=payload, headers=self._headers)
+            # The cause holds the address, which is for the operator's eyes and not for clients'.
+            except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+                if not drops:
+                    raise Unreachable(f"{self._peer} cannot be reached.") from error
+                cause: Exception = error
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
-                delivered = not isinstance(error, aiohttp.ClientConnectorError)
-                # An idle connection was closed just as we reused it. Nothing has been received.
-                response = await send()
-            async with response:
+                cause = error
+            drops += 1
+            raise EngineError(f"{self._peer} went away with the request.") from cause
+
+        try:
+            # A first drop is most often an idle connection that was closed just as we reused it.
+            async with await with_retries(send, lambda _: drops == 1) as response:
                 if response.status != 200:
                     raise self._refusal(response.status, await response.text(errors="replace"))
                 yield response
-        # The cause holds the address, which is for the operator's eyes and not for clients'.
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            if delivered:
-                raise EngineError(f"{self._peer} went away with the request.") from error
-            raise Unreachable(f"{self._peer} cannot be reached.") from error
         except aiohttp.SocketTimeoutError as error:
             raise EngineTimeout(f"{self._peer} has sent nothing for too long.") from error
         except aiohttp.ClientError as error:
@@ -136,6 +139,12 @@ class HttpClient:
             message, param = text[:200], None
         if status in (401, 403):
             return EngineError(f"{self._peer} refused the API key, or needs one.")
+        if status in (429, 503):
+            return Overloaded(
+                f"{self._peer} cannot take the request now: {message}",
+                code="rate_limit_exceeded",
+                quotes_peer=True,
+            )
         if 400 <= status < 500:
             code = "context_length_exceeded" if "maximum context length" in message else None
             return RequestError(message, param=param, code=code, status=status, quotes_peer=True)

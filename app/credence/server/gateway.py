@@ -11,8 +11,9 @@ from credence import metrics
 from credence.adapter.format import Adapter
 from credence.engines.base import Engine
 from credence.engines.fleet import Fleet
+from credence.engines.retries import with_retries
 from credence.engines.selection import no_vllm
-from credence.errors import CredenceError, EngineError, EngineTimeout, Unreachable, unknown_model
+from credence.errors import CredenceError, EngineError, EngineTimeout, Overloaded, Unreachable, unknown_model
 from credence.policies.abstention import threshold_of
 from credence.policies.max_error import Procedure, usual_temperature
 from credence.scoring.matching import verified_scorers
@@ -51,7 +52,7 @@ class Gateway:
         return Counter(replica.state for replica in self._replicas.values())
 
     def scorer(self, model: str | None) -> Scorer:
-        """To look at, and not to work with. A request that names no model gets the first."""
+        """A scorer of `model`, or of the first, for reading its adapter. To serve a request, use `run`."""
         scorers = self.scorers
         if model is None and scorers:
             return next(iter(scorers.values()))
@@ -74,29 +75,33 @@ class Gateway:
     ) -> _Result:
         """All of `work` runs on the least loaded replica, which then holds its prefix for every read.
 
-        Where the replica fails, the work moves to another for as long as `can_repeat`.
+        Where the replica fails or is overloaded, the work moves to another for as long as `can_repeat`.
         """
         self.scorer(model)
         tried: list[Replica] = []
         failures = 0
-        while True:
-            replica = min(self._candidates(model, tried), key=lambda replica: (replica.load, random.random()))
+
+        async def attempt() -> _Result:
+            # One that turns requests away has little load, and would otherwise be everyone's first choice.
+            replica = min(
+                self._candidates(model, tried), key=lambda r: (r.is_overloaded, r.load, random.random())
+            )
             tried.append(replica)
-            try:
-                async with replica.working(sequences):
-                    return await work(replica.scorers[model])
-            except EngineError as error:
-                # A request that brings down its engine must not be handed to every other.
-                failures += not isinstance(error, Unreachable)
-                if (
-                    failures > 1
-                    or isinstance(error, EngineTimeout)
-                    or not (can_repeat() and self._candidates(model, tried))
-                ):
-                    raise
-                logger.warning(
-                    "%s failed (%s), so another replica is tried", replica.name, type(error).__name__
-                )
+            async with replica.working(sequences):
+                return await work(replica.scorers[model])
+
+        def may_move(error: EngineError) -> bool:
+            nonlocal failures
+            # A request that brings down its engine must not be handed to every other.
+            failures += not isinstance(error, Unreachable | Overloaded)
+            if failures > 1 or isinstance(error, EngineTimeout):
+                return False
+            if not (can_repeat() and self._candidates(model, tried)):
+                return False
+            logger.warning("%s failed (%s), so another is tried", tried[-1].name, type(error).__name__)
+            return True
+
+        return await with_retries(attempt, may_move)
 
     def interrupt(self, error: CredenceError) -> None:
         for replica in self._replicas.values():

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Literal
 
 from credence.engines.base import Engine, ServedModel
-from credence.errors import CredenceError, EngineError, EngineTimeout, Unreachable
+from credence.errors import CredenceError, EngineError, EngineTimeout, Overloaded, Unreachable
 from credence.scoring.scorer import READ_DEADLINE_SECONDS, Scorer
 
 logger = logging.getLogger(__name__)
@@ -21,6 +22,9 @@ _FROZEN_POLLS = 3
 # a proxy can be swapped without an outage.
 _POLLS_A_CHECK = {"down": 0, "refused": 10, "ready": 30}
 _CHECK_SECONDS = {"down": 300.0, "refused": 300.0, "ready": READ_DEADLINE_SECONDS}
+# A ready one leaves after this many failed checks in a row, since one can be noise. They come a poll apart.
+_FAILED_CHECKS = 3
+_OVERLOAD_SECONDS = 2.0  # for which one that has turned a request away is the last choice
 
 State = Literal["ready", "down", "refused"]
 Verify = Callable[[Engine, bool], Awaitable[dict[str, Scorer]]]
@@ -36,9 +40,15 @@ class Replica:
         self.scorers: dict[str, Scorer] = {}
         self.load = 0  # sequences in flight
         self._models: list[ServedModel] = []
-        self._checked_at = 0.0
+        self._checked_at = -math.inf
         self._silent_polls = 0
         self._running: dict[asyncio.Timeout, CredenceError | None] = {}
+        self._failed_checks = 0
+        self._overloaded_until = 0.0
+
+    @property
+    def is_overloaded(self) -> bool:
+        return time.monotonic() < self._overloaded_until
 
     @asynccontextmanager
     async def working(self, sequences: int) -> AsyncIterator[None]:
@@ -52,6 +62,9 @@ class Replica:
             raise self._running[interruption] or error from None
         except Unreachable as error:
             self._leave("down", str(error))  # without waiting for the next poll
+            raise
+        except Overloaded:
+            self._overloaded_until = time.monotonic() + _OVERLOAD_SECONDS
             raise
         finally:
             self.load -= sequences
@@ -84,6 +97,10 @@ class Replica:
         try:
             async with asyncio.timeout(POLL_DEADLINE_SECONDS):
                 models = await self._engine.models()
+        except Overloaded as error:
+            self._silent_polls = 0
+            self._postpone_check(error)
+            return
         except (CredenceError, TimeoutError) as error:
             self._models = []
             self._silent_polls = (
@@ -108,15 +125,28 @@ class Replica:
         try:
             async with asyncio.timeout(_CHECK_SECONDS[self.state]):
                 scorers = await self._verify(self._engine, self.state == "ready")
-        except (EngineError, TimeoutError) as error:
-            self._leave("down", str(error) or "The engine does not answer its checks.")
-        except CredenceError as error:
-            self._leave("refused", str(error))
+        except Overloaded as error:
+            self._postpone_check(error)
+        except (CredenceError, TimeoutError) as error:
+            self._failed_checks += 1
+            problem = str(error) or "The engine does not answer its checks."
+            if self.state == "ready" and self._failed_checks < _FAILED_CHECKS:
+                logger.warning("%s failed a check, and is checked again: %s", self.name, problem)
+                self._checked_at = -math.inf
+            else:
+                self._leave("down" if isinstance(error, EngineError | TimeoutError) else "refused", problem)
         else:
+            self._failed_checks = 0
             if self._models is models:  # or it was away again meanwhile
                 if self.problem:
                     logger.info("%s is ready", self.name)
                 self.scorers, self.state, self.problem = scorers, "ready", None
+
+    def _postpone_check(self, error: Overloaded) -> None:
+        """Overload says nothing of the weights. A proxy also answers so while its engine is replaced."""
+        self._checked_at = -math.inf
+        if self.state == "down":
+            self._leave("down", str(error))
 
     def _leave(self, state: State, problem: str) -> None:
         if problem != self.problem:
