@@ -38,7 +38,7 @@ x-gateway: &gateway
 services:
   vllm:
     profiles: ["", gpu]
-    image: vllm/vllm-openai:v0.36.0
+    build: tap  # the official image and the plugin
     entrypoint: [vllm, serve]
     command: >-
       ${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} --host 0.0.0.0 --port 8000

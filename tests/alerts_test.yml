@@ -46,6 +46,7 @@ tests:
     input_series:
       - {series: 'credence_errors_total{fault="server"}', values: 0+1x60 60+5x60}
       - {series: 'credence_requests_total{status="200"}', values: 0+100x121}
+      - {series: 'credence_signals_total{model="m", signal="read"}', values: 0+10x121}
     alert_rule_test:
       - {alertname: CredenceErrors, eval_time: 60m}
       - alertname: CredenceErrors
@@ -57,6 +58,7 @@ tests:
     input_series:
       - {series: 'credence_requests_total{status="429"}', values: 0+1x60 60+5x60}
       - {series: 'credence_requests_total{status="200"}', values: 0+100x121}
+      - {series: 'credence_signals_total{model="m", signal="read"}', values: 0+10x121}
     alert_rule_test:
       - {alertname: CredenceOverloaded, eval_time: 60m}
       - alertname: CredenceOverloaded
@@ -68,6 +70,7 @@ tests:
     input_series:
       - {series: 'credence_answers_total{model="m", outcome="read_failed"}', values: 0+1x60 60+5x60}
       - {series: 'credence_answers_total{model="m", outcome="calibrated"}', values: 0+100x121}
+      - {series: 'credence_signals_total{model="m", signal="read"}', values: 0+10x121}
     alert_rule_test:
       - {alertname: CredenceReadsFail, eval_time: 60m}
       - alertname: CredenceReadsFail
@@ -79,6 +82,7 @@ tests:
     input_series:
       - {series: 'credence_answers_total{model="m", outcome="out_of_scope"}', values: 0+10x60 600+50x60}
       - {series: 'credence_answers_total{model="m", outcome="calibrated"}', values: 0+100x121}
+      - {series: 'credence_signals_total{model="m", signal="read"}', values: 0+10x121}
     alert_rule_test:
       - {alertname: CredenceUncalibrated, eval_time: 60m}
       - alertname: CredenceUncalibrated
@@ -100,6 +104,7 @@ tests:
     input_series:
       - {series: 'credence_read_tokens_total{cache="miss"}', values: 0+20x60 1200+500x60}
       - {series: 'credence_read_tokens_total{cache="hit"}', values: 0+100x121}
+      - {series: 'credence_signals_total{model="m", signal="read"}', values: 0+10x121}
       - {series: 'credence_answers_total{model="m", outcome="calibrated"}', values: 0+10x121}
     alert_rule_test:
       - {alertname: CredenceReadsMissTheCache, eval_time: 60m}

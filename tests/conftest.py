@@ -18,6 +18,8 @@ from support import MODEL, ROOT, serve
 if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has a core, and torch is imported later
     os.environ["OMP_NUM_THREADS"] = "1"
 
+os.environ["CREDENCE_CPU_PRECISION"] = "float32"  # the tests compare scores more closely than bfloat16 allows
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

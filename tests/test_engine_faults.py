@@ -96,11 +96,35 @@ async def test_a_bad_read_gives_the_text_and_no_score(api, fake, ask, value):
 
 
 @either_way
-@pytest.mark.parametrize("value", [None, -9999.0])
+@pytest.mark.parametrize("value", [None, -9999.0, math.nan])
 async def test_a_bad_token_logprob_gives_no_score(api, fake, ask, value):
     fake.token_logprob = value
     text, confidence = await ask(api)
     assert (text, confidence["score"], confidence["reason"]) == (fake.text, None, "read_failed")
+
+
+@either_way
+async def test_text_without_its_tokens_gets_no_score(api, fake, ask):
+    def without_the_city(chunk):
+        for choice in chunk["choices"]:
+            entries = choice["logprobs"]["content"]
+            kept = [index for index, entry in enumerate(entries) if entry["token"] not in "Par"]
+            choice["token_ids"], entries[:] = (
+                [choice["token_ids"][i] for i in kept],
+                [entries[i] for i in kept],
+            )
+        return chunk
+
+    fake.spoil_chunk = without_the_city
+    text, confidence = await ask(api)
+    assert (text, confidence["reason"]) == (fake.text, "read_failed")
+
+
+@either_way
+async def test_too_few_choices_are_an_error(api, fake, ask):
+    fake.spoil_chunk = lambda chunk: chunk | {"choices": [c for c in chunk["choices"] if c["index"] == 0]}
+    with pytest.raises(EngineError, match="before the answer was finished"):
+        await ask(api, ASK | {"n": 2})
 
 
 async def test_a_read_has_a_deadline(api, fake, monkeypatch):
@@ -215,11 +239,21 @@ async def test_an_engine_that_returns_with_other_weights_gets_no_traffic(api, fa
         lambda chunk: chunk | {"choices": [{"index": 0, "delta": {"content": 7}, "message": {"content": 7}}]},
         lambda chunk: chunk | {"created": math.nan},
         lambda chunk: [chunk],
+        lambda chunk: chunk | {"choices": []},
+        lambda chunk: chunk | {"choices": [c | {"finish_reason": None} for c in chunk["choices"]]},
+        lambda chunk: chunk | {"choices": [c | {"index": 1} for c in chunk["choices"]]},
+        lambda chunk: chunk | {"choices": [c | {"token_ids": "12"} for c in chunk["choices"]]},
+        lambda chunk: (
+            chunk | {"choices": [c | {"logprobs": {"content": [{"token": 5}]}} for c in chunk["choices"]]}
+        ),
+        lambda chunk: chunk | {"prompt_token_ids": {}},
+        lambda chunk: chunk | {"usage": {"prompt_tokens": "many"}},
     ],
 )
 async def test_garbage_is_a_clean_error_and_the_next_request_is_served(api, fake, ask, spoil):
     fake.spoil_chunk = spoil
-    with pytest.raises(EngineError, match="The engine"):
+    with pytest.raises(EngineError, match="The engine") as failure:
         await ask(api)
+    assert "The server failed. Its log" not in str(failure.value)
     fake.spoil_chunk = lambda chunk: chunk
     assert (await ask(api))[1]["calibrated"]

@@ -25,7 +25,7 @@ from credence.training.states import RecoveredStates
 from support import ROOT, command, serve, user
 from tiny_models import FAMILIES, tiny_model, write_log
 
-CHAT = {"messages": user("What is in box 7000?"), "temperature": 0, "max_tokens": 6}
+CHAT = {"messages": user("What is in box 7000?"), "temperature": 0, "max_tokens": 2}
 
 
 @pytest.fixture(scope="module")

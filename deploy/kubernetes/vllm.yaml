@@ -20,7 +20,7 @@ spec:
       terminationGracePeriodSeconds: 150
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.36.0
+          image: credence-vllm:0.1.0  # built from tap/Dockerfile, and pushed to your registry
           command: [vllm, serve]
           args:
             - $(CREDENCE_MODEL)

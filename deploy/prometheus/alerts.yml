@@ -57,6 +57,7 @@ groups:
       - alert: CredenceReadsMissTheCache
         expr: >-
           sum(rate(credence_read_tokens_total{cache="miss"}[15m])) / sum(rate(credence_read_tokens_total[15m])) > 0.5
+          and sum(rate(credence_signals_total{signal="read"}[15m])) > 0
           and sum(increase(credence_answers_total[15m])) >= 50
         for: 15m
         labels: {severity: warning}

@@ -1,5 +1,7 @@
 """The places in a growing answer at which it is scored."""
 
+from bisect import bisect_left
+
 from credence.scoring.alignment import Alignment
 from credence.scoring.generation import Generation, Position, Transcript
 from credence.scoring.segmenters import new_segmenter
@@ -20,6 +22,7 @@ class PositionFinder:
         self._tokens_fed = 0
         self._tokens_aligned = 0
         self._offset = 0
+        self._words: list[tuple[int, int]] = []  # for each token with text: where that starts, and its index
         self._found = 0
         self._last_tokens = 0
         self._waiting: list[Position] = []
@@ -43,9 +46,14 @@ class PositionFinder:
         self._tokens_fed = len(tokens)
         positions = []
         for piece in pieces:
+            if text := piece.lstrip():
+                self._words.append((self._offset + len(piece) - len(text), self._tokens_aligned))
             for end in self._segmenter.feed(piece, logprobs[self._tokens_aligned]):
                 # A token that straddles the break is read with the segment that it completes.
-                count = self._tokens_aligned + bool(piece[: max(end - self._offset, 0)].strip())
+                after = bisect_left(self._words, (end, 0))
+                count = self._tokens_aligned + 1
+                if after < len(self._words):  # after an abbreviation, the break is known a word late
+                    count = self._words[after][1]
                 growth = _LEAST_GROWTH if self._found >= UNTHINNED_SEGMENTS else 0
                 if count > self._last_tokens * (1 + growth):
                     positions.append(Position(count, end))

@@ -53,7 +53,7 @@ def model_card(adapter: Adapter) -> str:
 
 
 def verdict(adapter: Adapter) -> str:
-    """Whether the answers' score beats the free signal, and whether more labels would help, in plain words."""
+    """In plain words, whether the score beats the free signal, and whether more labels would help."""
     served = adapter.tap if adapter.tap and "answer" in adapter.tap.heads else adapter
     if not (found := served.held_out.get("all")):
         return "Verdict: it takes labels to show whether the score beats logprobs."

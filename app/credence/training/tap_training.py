@@ -69,7 +69,7 @@ class _Spans:
             states, surprisal, features = self._load(index)
             skipped = np.zeros(len(states))
             skipped[0] = -np.inf if len(surprisal) else 0
-            logs = np.concatenate([np.zeros(len(surprisal) > 0), log_surprisal(surprisal)])
+            logs = np.concatenate([np.zeros(min(len(surprisal), 1)), log_surprisal(surprisal)])
             arrays = states, pool_weights(self._pools, surprisal), logs, skipped, features
             if states.nbytes <= self._room:
                 self._cached[index] = (states.copy(), *arrays[1:])

@@ -9,6 +9,7 @@ from transformers import AttentionInterface, AutoModelForCausalLM
 
 from credence.engines.base import Tap
 from credence.engines.embedded.attention import Batch, Span, attention_forward
+from credence.engines.embedded.cpu import prepare_for_cpu, rounding_of
 from credence.engines.embedded.lora import Loras
 from credence.engines.logit_shape import LogitShape, capped
 from credence.errors import CredenceError, UnfitEngine
@@ -26,7 +27,7 @@ class Network:
         self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         model: Any = AutoModelForCausalLM.from_pretrained(name, dtype="auto", attn_implementation="eager")
         if self.device.type == "cpu":
-            _prepare_for_cpu(model)
+            prepare_for_cpu(model)
         self._model = model.to(self.device).eval()
         self.config = model.config.get_text_config()
         self.generation_config = model.generation_config
@@ -98,32 +99,8 @@ class Network:
         self.forward([Span(tokens[:4], tokens[:4])])
         self.forward([Span(tokens[4:], tokens)])
         error = self.logits(tokens) - reference.logits[0].float().cpu()
-        if not self._key_values or not error.abs().mean() < 64 * max(
-            torch.finfo(self._model.dtype).eps, 1e-4
-        ):
+        if not self._key_values or not error.abs().mean() < 64 * rounding_of(self._model):
             raise CredenceError(
                 f"The embedded engine cannot reproduce the logits of {name} "
                 f"({self.config.model_type}). Serve it with vLLM and pass --engine-url."
             )
-
-
-class _HalfWeightLinear(torch.nn.Module):
-    """Stores 16-bit weights and computes in 32 bits.
-
-    Decoding on a CPU is bound by memory traffic, and most CPUs only emulate 16-bit arithmetic.
-    """
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        bias = None if linear.bias is None else linear.bias.detach().float()
-        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight.detach().float(), bias)
-
-    def forward(self, inputs: torch.Tensor) -> Any:
-        return torch.ops.quantized.linear_dynamic_fp16(inputs, self._packed)
-
-
-def _prepare_for_cpu(model: Any) -> None:
-    if torch.backends.quantized.engine in ("x86", "fbgemm") and model.dtype.itemsize == 2:
-        for name in [n for n, module in model.named_modules() if type(module) is torch.nn.Linear]:
-            model.set_submodule(name, _HalfWeightLinear(model.get_submodule(name)))
-    model.float()
