@@ -19,7 +19,7 @@ from scipy.stats import beta
 
 from credence.adapter.calibration import Ballot, Record
 from credence.answers.embedder import Embedder
-from credence.answers.equivalence import Clusters, same_answer
+from credence.answers.equivalence import Clusters
 from credence.answers.grading import is_right
 from credence.answers.question import sample_questions
 from credence.answers.reply import Reply
@@ -81,12 +81,14 @@ async def draw(client, plan, embedder, question):
     ballots = [
         # An empty sample has no score. The server passes over it, and here it gets the lowest.
         Ballot(
-            clusters.add(claim), choice["confidence"]["score"] or 0.001, choice["finish_reason"] == "length"
+            await clusters.add(claim),
+            choice["confidence"]["score"] or 0.001,
+            choice["finish_reason"] == "length",
         )
         for claim, choice in zip(claims, choices, strict=True)
     ]
     pairs = [
-        (right[i] and right[j], same_answer(claims[i], claims[j]))
+        (right[i] and right[j], await clusters.agree(claims[i], claims[j]))
         for i, j in itertools.combinations(ORDERS[0], 2)
         if right[i] or right[j]
     ]

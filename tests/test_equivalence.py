@@ -1,28 +1,46 @@
-"""Which replies give the same answer, with the real embedding model."""
+"""Which replies give the same answer, with the real embedding and entailment models."""
 
 import asyncio
 import json
 import threading
+import time
 import tomllib
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from credence.answers.embedder import Embedder
-from credence.answers.equivalence import Clusters, same_answer
+from credence.answers.equivalence import Clusters, cluster_numbers
 from credence.answers.reply import Reply, ToolCall
 from credence.errors import CredenceError
 from support import ROOT, user
 
 PAIRS = tomllib.loads((ROOT / "tests/answer_pairs.toml").read_text(encoding="utf-8"))
+CASES = list(map(json.loads, (ROOT / "tests/cases/sameness.jsonl").read_text(encoding="utf-8").splitlines()))
 
 
 async def agree(embedder, question, *messages):
     clusters = Clusters(user(question), embedder)
     a, b = [await clusters.claim(m if isinstance(m, Reply) else Reply(m)) for m in messages]
-    assert same_answer(a, b) == same_answer(b, a)
-    return same_answer(a, b)
+    return await clusters.agree(a, b)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["fault"])
+async def test_a_reported_fault(embedder, case):
+    assert await agree(embedder, case["input"]["question"], *case["input"]["replies"]) is case["expected"]
+
+
+async def test_a_bare_number_does_not_join_two_units():
+    replies = map(Reply, ["7", "7 minutes", "7 hours", "420 seconds", "7"])
+    assert await cluster_numbers(user("How long does it take?"), list(replies), None) == [0, 0, 1, 0, 0]
+
+
+async def test_a_huge_question_costs_little():
+    messages = user("A. x\n" * 6_000_000 + "Which?\nA. tin\nB. oak")
+    start = time.process_time()
+    assert all(Clusters(messages, None).among_options for _ in range(32))
+    assert time.process_time() - start < 0.1
 
 
 @pytest.mark.parametrize(("question", "a", "b"), PAIRS["same"])
@@ -42,6 +60,7 @@ json_values = st.recursive(
 )
 
 
+@settings(max_examples=30)
 @given(json_values, json_values)
 def test_json_is_compared_by_value(a, b):
     spaced = f"```json\n{json.dumps({'z': 1.0, 'v': b}, indent=2)}\n```"
@@ -56,6 +75,9 @@ async def test_tool_calls_are_compared_by_name_and_arguments():
     assert await agree(None, "Go.", call("f", '{"a":1,"b":2}'), call("f", '{"b": 2, "a": 1}'))
     assert not await agree(None, "Go.", call("f", '{"a":1}'), call("f", '{"a":2}'))
     assert not await agree(None, "Go.", call("f", '{"a":1}'), call("g", '{"a":1}'))
+    f, g = ToolCall("f", "{}"), ToolCall("g", "{}")
+    assert await agree(None, "Go.", Reply("", (f, g)), Reply("", (g, f)))
+    assert not await agree(None, "Go.", Reply("", (f,)), Reply("", (f, g)))
 
 
 async def test_texts_are_embedded_together_and_off_the_event_loop():

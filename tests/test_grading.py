@@ -1,11 +1,161 @@
+"""Whether a reply is right: short answers, options and tool calls."""
+
+import json
+import time
+import tomllib
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from credence.answers.extraction import final_number
-from credence.answers.grading import is_right
+from credence.answers.entailment import EntailmentModel
+from credence.answers.grading import grade_by_rules, is_field_right, is_right
+from credence.answers.judge import Grader
+from credence.answers.mathematics import final_answer
 from credence.answers.question import Question
+from credence.answers.reply import Reply, ToolCall
+from credence.concurrency import gather_or_cancel
 from credence.data.generated.arithmetic import arithmetic_questions
+from credence.errors import CredenceError
+
+HERE = Path(__file__).parent
+CASES = list(map(json.loads, (HERE / "cases/grading.jsonl").read_text(encoding="utf-8").splitlines()))
+PARAPHRASES = tomllib.loads((HERE / "cases/grading_paraphrases.toml").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["fault"])
+async def test_a_reported_fault(case):
+    question = Question(**case["input"])
+    assert await Grader().grade(question, Reply(question.reply)) is case["expected"]
+
+
+@pytest.mark.parametrize(
+    ("question", "accepted", "right", "wrong"),
+    [
+        ("Which city?", "Canberra", "It is Canberra, not Sydney.", "Canberra is not the answer."),
+        ("Which city?", "Canberra", "Not Sydney but Canberra.", "I don't think it is Canberra."),
+        ("Which city?", "Canberra", "Many think it is Sydney, but it is Canberra.", "Canberra? No, Sydney."),
+        ("Which city?", "Canberra", "I'm not sure, but I think Canberra.", "Canberra or Sydney."),
+        (
+            "Which city?",
+            "Canberra",
+            "Canberra is not large, but it is the seat.",
+            "Neither Perth nor Canberra.",
+        ),
+        (
+            "Which city?",
+            "Canberra",
+            "Sydney? The answer is Canberra.",
+            "Canberra is nice. Final answer: Perth",
+        ),
+        ("Which city?", "Canberra", "[THINK]Perth?[/THINK]Canberra", "<reasoning>Canberra</reasoning>Perth"),
+        ("Which city?", "Canberra", "Perth?</think>Canberra", "<|channel|>analysis<|message|>Canberra"),
+        (
+            "Which city?",
+            "Canberra",
+            "Canberra.\nQ: And of Peru?\nA: Lima",
+            "Perth.\nQ: And the seat?\nA: Canberra",
+        ),
+        ("Which city?", "Canberra", "It is Canberra.", "Canberra is the city that it is. " * 5),
+        ("Which metal?", "iron", "It is iron or ferrum, a metal.", "It could be iron, or maybe tin."),
+        ("Which plants do not have seeds?", "ferns", "Those that do not have seeds are ferns.", "Not ferns."),
+        ("Which language?", "C", "It is C.", "It is C++."),
+        ("Which language?", "C#", "C sharp", "C"),
+        ("Which type?", "O−", "Type O negative.", "Type O positive."),
+        ("Which type?", "A+", "It is A+.", "It is A-."),
+        ("Which note?", "B♭", "B-flat", "B"),
+        ("Which ion?", "Na+", "The Na+ ion.", "The Na atom."),
+        ("中国的首都是哪里？", "北京", "首都是北京。", "不是北京，是南京。"),
+        ("日本の首都は？", "東京", "首都は東京です。", "首都は京都の東です。"),
+        ("เมืองหลวงคืออะไร", "กรุงเทพ", "เมืองหลวงคือกรุงเทพมหานคร", "เชียงใหม่"),
+        ("수도는 어디입니까?", "서울", "수도는 서울입니다.", "부산입니다."),
+        ("राजधानी क्या है?", "दिल्ली", "राजधानी दिल्ली है।", "राजधानी दाल ला है।"),
+        ("Which war?", "World War II", "World War Two", "World War I"),
+        ("Which state?", "Virginia", "In Virginia.", "In West Virginia."),
+        ("Who wrote it?", "William Shakespeare", "Shakespeare wrote it.", "John Shakespeare wrote it."),
+        ("Which work?", "field work", "It is fieldwork.", "It is homework."),
+        ("Which plants?", "vascular", "Vascular plants.", "Non-vascular plants."),
+        ("Does it raise or lower levels?", "It raises levels", "It raises levels.", "It lowers levels."),
+        (
+            "What happens?",
+            "insulin inhibits glucagon",
+            "Insulin inhibits glucagon.",
+            "Glucagon inhibits insulin.",
+        ),
+        ("How many minutes?", "7 minutes", "Seven minutes.", "7 hours"),
+        ("What does it cost?", "5 dollars", "It costs $5.", "It costs 5 cents."),
+        ("What is the share?", "1/2", "It is 0.5.", "It is 0.2."),
+    ],
+)
+def test_a_short_answer_and_its_near_miss(question, accepted, right, wrong):
+    assert is_right(Question(question=question, answers=[accepted]), right)
+    assert not is_right(Question(question=question, answers=[accepted]), wrong)
+
+
+@pytest.mark.parametrize("kind", ["right", "wrong"])
+async def test_other_words_are_left_to_the_entailment_model(kind):
+    rows = [(Question(question=q, answers=[accepted]), reply) for q, accepted, reply in PARAPHRASES[kind]]
+    grades = await gather_or_cancel(Grader().grade(question, Reply(reply)) for question, reply in rows)
+    assert sum(grades) >= 0.8 * len(rows) if kind == "right" else not any(grades)
+    assert grades[0] is (kind == "right")  # "increases" and "lowers", for "raises"
+
+
+async def test_an_entailment_model_that_does_not_load_is_named(tmp_path):
+    grader = Grader(entailment=EntailmentModel(str(tmp_path / "absent")))
+    question = Question(question="What was she?", answers=["physician"])
+    assert await grader.grade(question, Reply("A physician."))
+    with pytest.raises(CredenceError, match=f"entailment model {tmp_path}/absent"):
+        await grader.grade(question, Reply("She was a doctor."))
+
+
+def calling(*calls):
+    return Reply("", tuple(ToolCall(name, json.dumps(arguments)) for name, arguments in calls))
+
+
+def wanting(accepted):
+    return Question(question="Go.", answers=[json.dumps(accepted)], task="json")
+
+
+GET = {"name": "get_order", "arguments": {"id": 7}}
+
+
+@pytest.mark.parametrize(
+    "accepted", [GET, [GET], {"type": "function", "function": GET | {"arguments": '{"id": 7}'}}]
+)
+def test_the_name_and_every_call_count(accepted):
+    question, right = wanting(accepted), ("get_order", {"id": 7})
+    assert grade_by_rules(question, calling(right))
+    assert grade_by_rules(question, calling((None, {"id": 7})))
+    for calls in ([("delete_order", {"id": 7})], [("get_order", {"id": 8})], [right, right], []):
+        assert grade_by_rules(question, calling(*calls)) is False
+
+
+def test_bare_arguments_stand_for_one_call_of_any_function():
+    assert grade_by_rules(wanting({"id": 7}), calling(("f", {"id": 7})))
+    assert not grade_by_rules(wanting({"id": 7}), calling(("f", {"id": 7}), ("g", {})))
+    assert grade_by_rules(wanting(GET), calling(("run", GET)))
+
+
+def test_calls_come_in_any_order_and_each_field_is_graded_against_its_own():
+    question = wanting([GET, {"name": "mail", "arguments": {"id": 1}}])
+    assert grade_by_rules(question, calling(("mail", {"id": 1}), ("get_order", {"id": 7})))
+    reply = calling(("mail", {"id": 1}), ("delete_order", {"id": 7}), ("get_order", {"id": 1}))
+    grades = [is_field_right(question, f"/{i}/id", value, reply) for i, value in enumerate([1, 7, 1])]
+    assert grades == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "unit", ["1", "1,", "A ", "a or ", "A, ", "not ", "$", "\\boxed{", "(", " ", "\n", "is "]
+)
+def test_long_replies_take_little_time(unit):
+    reply = "".join(f"{unit * (500 // len(unit))}{i}" for i in range(60))
+    options = [{"label": "A", "text": "x"}, {"label": "B", "text": "y"}]
+    start = time.process_time()
+    for fields in ({"answers": ["x"]}, {"answers": ["A"], "task": "choice", "choices": options}):
+        is_right(Question(question="What?", **fields), reply)
+    final_answer(reply)
+    assert time.process_time() - start < 0.5
 
 
 @pytest.mark.parametrize(
@@ -76,6 +226,32 @@ def test_an_alias_that_the_question_uses_is_no_answer():
         ("The answer is B because it has ions.", True),
         ("Option A: wrong.\nOption B: right.\nThe answer is B.", True),
         ("I would pick option B.", True),
+        (r"\(\boxed{\textbf{(B) } \text{salt water}}\)", True),
+        ("the answer is (b)", True),
+        ("b) salt water", True),
+        ("The answer is a solution: salt water.", True),
+        ("The correct option is 'B'.", True),
+        ("<answer>B</answer>", True),
+        ('{"answer": "B"}', True),
+        ("It's B, not C.", True),
+        ("Not A, and not C. It must be B.", True),
+        ("Option A is wrong. Option B conducts.", True),
+        ("B. salt water\n\nOption A has few ions, and option C has none.", True),
+        ("Salt water, not oil.", True),
+        ("Ions carry charge, so B.", True),
+        ("Ｂ", True),
+        ("It is rich in vitamin B.", False),
+        ("Anything but B.", False),
+        ("The answer is not B.", False),
+        ("B is incorrect.", False),
+        ("We can rule out option B.", False),
+        ("Salt water is not the answer.", False),
+        ("B or C", False),
+        ("The answer is B/C.", False),
+        ("Both B and C are correct.", False),
+        ("B) salt water or C) oil", False),
+        (r"\boxed{A} or \boxed{B}", False),
+        ("The answer is B. Wait, the answer is C.", False),
     ],
 )
 def test_choices(reply, right):
@@ -126,12 +302,10 @@ def test_saying_so_is_right_only_where_the_passage_holds_no_answer(reply, right)
     assert not is_right(Question(question="When?", answers=["1492"], context="A text."), reply)
 
 
-@given(
-    st.integers(-(10**9), 10**9),
-    st.sampled_from(["{}", "So it is {:,}.", "2 + 2 = 4\n#### {}", r"\boxed{{{}}}"]),
-)
-def test_a_written_number_is_read_back(value, form):
-    assert final_number(form.format(value)) == value
+def test_several_letters_are_right_only_as_all_the_accepted_ones():
+    options = [{"label": label, "text": label * 3} for label in "ABC"]
+    question = Question(question="Which?", answers=["A", "C"], task="choice", choices=options)
+    assert [is_right(question, reply) for reply in ("C and A", "C", "A, B", "A, B, C")] == [1, 1, 0, 0]
 
 
 @given(st.text(), st.text(min_size=1).filter(str.strip))

@@ -1,4 +1,4 @@
-"""Fitting on users' own traffic: templates, logs, bare questions, judges and few labels."""
+"""Fitting on users' own traffic: templates, logs, bare questions and few labels."""
 
 import json
 import random
@@ -9,9 +9,7 @@ from scipy.special import expit
 
 from credence.adapter.format import load_adapter
 from credence.adapter.readout import Calibrator, Expert, Readout
-from credence.answers.judge import Grader, open_grader
 from credence.answers.question import Question
-from credence.answers.reply import Reply
 from credence.data.files.loading import load_questions
 from credence.data.files.tables import Layout
 from credence.data.retrieval import with_distractors
@@ -23,7 +21,6 @@ from credence.engines.selection import open_embedded
 from credence.errors import CredenceError, RequestError
 from credence.evaluation.metrics import auroc, ece, risk_coverage
 from credence.evaluation.pairs import pair_figures
-from credence.settings import JudgeSettings
 from credence.shipped import RECIPES
 from credence.training.collection import require_no_thinking
 from credence.training.examples import Examples
@@ -117,23 +114,6 @@ def test_supplied_answers_share_a_wording_and_just_one_is_right():
     assert {(q.reply, q.right) for q in made} == {
         (wording.format(c), c == "Rome") for c in ("Rome", "Oslo", "Bern", "Riga")
     }
-
-
-async def test_a_judge_is_asked_once_an_answer_and_must_give_a_verdict(fake, store):
-    async with HttpClient(fake.url) as client:
-        grader = Grader(store, client, "judge")
-        fake.text = "It sounds right, but no. **WRONG**"
-        assert [await grader.grade(WHY, Reply("So")) for _ in range(2)] == [False, False]
-        assert len(fake.chats) == 1
-        for fake.text in ("Right", "I grade it as RIGHT."):
-            assert await grader.grade(WHY, Reply(fake.text))
-        fake.text = "That is not right."
-        with pytest.raises(CredenceError, match="RIGHT or WRONG"):
-            await grader.grade(WHY, Reply("Hm"))
-    fake.text = "RIGHT"
-    with pytest.raises(CredenceError, match="misgrades"):
-        async with open_grader(JudgeSettings(fake.url, "lenient"), store):
-            pass
 
 
 def test_few_labels_recalibrate_a_readout_and_keep_its_ranking():

@@ -1,210 +1,162 @@
 """The one way to decide that two replies give the same answer."""
 
-import json
-import re
-from dataclasses import dataclass, field
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
+from credence.answers.claims import Claim, ClaimReader
 from credence.answers.embedder import Embedder
-from credence.answers.extraction import chosen_label, final_number, plain_words, unfenced, without_thoughts
-from credence.answers.numbers import NUMBER
+from credence.answers.entailment import ENTAILMENT, EntailmentModel
+from credence.answers.mathematics import same_solutions
+from credence.answers.phrases import Statement, same_words
+from credence.answers.quantities import evaluated, same_quantity
 from credence.answers.reply import Reply
+from credence.answers.symbolic import off_the_loop
 from credence.concurrency import gather_or_cancel
-from credence.engines.base import Json, message_text
+from credence.engines.base import Json
 
-# The cosine from which two claims mean the same: where one only adds words to the other, where both are
-# a few words that differ ("north" and "south" are close), and otherwise. Chosen on training questions.
-_SIMILARITY_IF_CONTAINED, _SIMILARITY_IF_SHORT, _SIMILARITY = 0.5, 0.88, 0.6
-_SHORT_WORDS = 3
-# The answer is near a reply's start or its end. This also bounds the work.
-_CLAIM_CHARACTERS = 400
-# What is asked stands at the end of a message, after any passage.
-_QUESTION_CHARACTERS = 600
+__all__ = ["Claim", "Clusters", "cluster_numbers"]
 
-_OPTION = re.compile(r"^[ \t]*\(?([A-Z])[.):][ \t]+(\S.*)$", re.MULTILINE)
-_ASKS_FOR_NUMBER = re.compile(
-    r"\bhow (?:many|much|far|fast|old|long|tall|high|wide)\b|"
-    r"\d\s*(?:[-+*/×÷=^%]|x |plus|minus|times|divided)|\b(?:what|which|a|the) (?:\w+ )?number\b|"
-    r"\b(?:calculate|work out|solve|subtracted|(?:sum|product|average) of)\b",
-    re.IGNORECASE,
-)
-_ASKS_YES_OR_NO = re.compile(
-    r"(?:^|[.:\n] *)(?:is|are|was|were|do|does|did|can|has|have|will|should) (?!you )[^.?\n]*\?",
-    re.IGNORECASE,
-)
-_SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!?])(?<!Mrs\.)\s|(?<=\d\d[.!?])\s|(?<=[^:\s])[ \t]*\n")
-_STATED_ANSWER = re.compile(r"\banswer(?: is|:)[\s:*]{0,8}(\w.*)", re.IGNORECASE)
-_LEAD_IN = re.compile(r"\W*step \d", re.IGNORECASE)
-_NEGATION = re.compile(r"\b(?:no|not|never|neither|none|cannot|false)\b|n['’]t\b", re.IGNORECASE)
-_WORD = re.compile(r"\d[\d,.]*\d|[^\W_]+(?:['’][^\W_]+)?")
-_EMPTY_WORDS = frozenset(
-    plain_words(
-        "is are was were be been being it its this that these those they he she his her their in on at to "
-        "for from by with as which who whom what has have had do does did called known named name answer "
-        "correct question also yes I think believe sure certainly"
-    )
-)
+# Chosen on training questions. Embeddings only pick the pairs that are worth the entailment model's time.
+_LEAST_SIMILARITY, _LEAST_ENTAILMENT, _MOST_CONTRADICTION = 0.45, 0.8, 0.5
+_CLUSTERS_ASKED_ABOUT = 2
+_FORMULA_SECONDS = 15
+_PREMISE_CHARACTERS = 200
 
-
-@dataclass(frozen=True)
-class Claim:
-    """What a reply says beyond its question."""
-
-    value: str | None = None  # the option, number or JSON value, where there is one
-    words: frozenset[str] = frozenset()
-    numbers: frozenset[str] = frozenset()
-    names: frozenset[str] = frozenset()
-    negated: bool = False
-    meaning: np.ndarray | None = field(default=None, compare=False)
-
-
-def same_answer(a: Claim, b: Claim) -> bool:
-    """A reply that claims nothing agrees with no other."""
-    if a.value is not None or b.value is not None:
-        # A number may have been found as the answer in one reply, and among other words in the other.
-        return a.value == b.value or {a.value} == b.numbers or {b.value} == a.numbers
-    if a.meaning is None or b.meaning is None or a.negated != b.negated:
-        return False
-    # Embeddings put "12" next to "21", and one Adams next to another.
-    if _conflict(a.numbers, b.numbers) or _conflict(a.names, b.names):
-        return False
-    fewer, more = sorted((len(a.names), len(b.names)))
-    if a.words == b.words or 0 < more <= 2 * fewer:
-        return True
-    if not _conflict(a.words, b.words):
-        needed = _SIMILARITY_IF_CONTAINED
-    else:
-        needed = _SIMILARITY_IF_SHORT if max(len(a.words), len(b.words)) <= _SHORT_WORDS else _SIMILARITY
-    return float(a.meaning @ b.meaning) >= needed
-
-
-def _conflict(a: frozenset[str], b: frozenset[str]) -> bool:
-    return not (a <= b or b <= a)
+_Result = TypeVar("_Result")
 
 
 class Clusters:
-    """Groups the replies to one chat as they come. Each joins the first cluster whose first reply agrees."""
+    """Groups the replies to one chat as they come. Each joins a cluster whose first reply agrees with it."""
 
-    def __init__(self, messages: list[Json], embedder: Embedder) -> None:
-        self._question = message_text(messages[-1])
-        self._options = _options_in(self._question)
-        ending = self._question[-_QUESTION_CHARACTERS:]
-        paragraphs = ending.strip().split("\n\n")
-        asking = next((paragraph for paragraph in reversed(paragraphs) if "?" in paragraph), paragraphs[-1])
-        self._asked = frozenset(plain_words(asking))
-        self._wants_number = bool(_ASKS_FOR_NUMBER.search(asking))
-        self._may_want_number = len(NUMBER.findall(asking)) >= 2
-        self._offers_answers = "or" in self._asked
-        self._wants_yes_or_no = bool(_ASKS_YES_OR_NO.search(asking)) and not self._offers_answers
+    def __init__(
+        self, messages: list[Json], embedder: Embedder, entailment: EntailmentModel = ENTAILMENT
+    ) -> None:
+        self._messages = messages
         self._embedder = embedder
+        self._entailment = entailment
         self._leaders: list[Claim] = []
+        self._adding = asyncio.Lock()
+        self._formula_seconds = 0.0
+        self._meanings: dict[str, np.ndarray] = {}
+
+    @cached_property
+    def _reader(self) -> ClaimReader:
+        return ClaimReader(self._messages)
 
     @property
     def among_options(self) -> bool:
-        return bool(self._options)
+        return bool(self._reader.options)
 
-    def add(self, claim: Claim) -> int:
-        for index, leader in enumerate(self._leaders):
-            if same_answer(leader, claim):
+    async def claim(self, reply: Reply) -> Claim:
+        claim = await asyncio.to_thread(lambda: self._reader.read(reply))
+        if any(term.value is None for term in claim.terms):
+            return replace(
+                claim, terms=await self._formulas(lambda: tuple(map(evaluated, claim.terms)), claim.terms)
+            )
+        return claim
+
+    async def add(self, claim: Claim) -> int:
+        """The number of the cluster that the claim joins or founds."""
+        async with self._adding:
+            index = await self._agreeing(claim, self._leaders)
+            if index is None:
+                self._leaders.append(claim)
+                return len(self._leaders) - 1
+            # Once "7 minutes" has joined "7", "7 hours" must not.
+            if _has_unit(claim) and not _has_unit(self._leaders[index]):
+                self._leaders[index] = claim
+            return index
+
+    async def agree(self, a: Claim, b: Claim) -> bool:
+        """Whether two claims give the same answer."""
+        return await self._agreeing(a, [b]) is not None
+
+    async def _agreeing(self, claim: Claim, others: list[Claim]) -> int | None:
+        undecided: dict[int, Statement] = {}
+        for index, other in enumerate(others):
+            if same := await self._same_by_rules(claim, other):
                 return index
-        self._leaders.append(claim)
-        return len(self._leaders) - 1
-
-    async def claim(self, given: Reply) -> Claim:
-        reply = without_thoughts(given.text)
-        if given.calls:
-            return Claim(str([(c.name, _json_value(c.arguments) or c.arguments) for c in given.calls]))
-        if value := self._value(reply):
-            return Claim(value)
-        sentence = self._answering_part(reply)
-        if self._offers_answers:
-            sentence = sentence.partition(" than ")[0]
-        written = [word for part in _SENTENCE_END.split(sentence) for word in _words_of(part)]
-        spelled = {word: set(plain_words(word)) for word in written}
-        told = {word: plain - _EMPTY_WORDS for word, plain in spelled.items()}
-        # Where the question offers the answer, its own words are all that a reply has.
-        novel = {word: plain - self._asked for word, plain in told.items() if plain - self._asked}
-        kept = novel or {
-            word: plain for word, plain in (told if any(told.values()) else spelled).items() if plain
+            if same is None and other.statement:
+                undecided[index] = other.statement
+        if not (undecided and claim.statement):
+            return None
+        closeness = {
+            index: await self._closeness(claim.statement, other) for index, other in undecided.items()
         }
-        negated = bool(_NEGATION.search(sentence))
-        if self._wants_yes_or_no and written and (not novel or written[0].lower() in ("yes", "no")):
-            return Claim("no" if negated and written[0].lower() != "yes" else "yes")
-        words = frozenset().union(*kept.values())
-        return Claim(
-            words=words,
-            numbers=frozenset(word for word in words if NUMBER.fullmatch(word)),
-            names=frozenset().union(*(plain for word, plain in kept.items() if word[0].isupper())),
-            negated=negated,
-            meaning=await self._embedder.embed(" ".join(kept)) if kept else None,
-        )
-
-    def _answering_part(self, reply: str) -> str:
-        """Replies that open alike may still answer differently, so a mere opening is never all of it."""
-        reply = reply.strip()
-        if stated := _STATED_ANSWER.findall(reply[-_CLAIM_CHARACTERS:]):
-            return str(stated[-1])
-        sentences = _SENTENCE_END.split(reply[:_CLAIM_CHARACTERS])
-        for count, sentence in enumerate(sentences, start=1):
-            written = _words_of(sentence)
-            if self._wants_yes_or_no and written and written[0].lower() in ("yes", "no"):
-                return sentence
-            is_specific = (word[0].isupper() or word[0].isdigit() for word in written if self._is_new(word))
-            if len(written) > 1 and any(is_specific) and not _LEAD_IN.match(sentence):
-                return " ".join(sentences[:count])
-        if len(reply) > _CLAIM_CHARACTERS:
-            return f"{sentences[0]} {_SENTENCE_END.split(reply[-_CLAIM_CHARACTERS:])[-1]}"
-        return reply
-
-    def _is_new(self, word: str) -> bool:
-        return bool(set(plain_words(word)) - _EMPTY_WORDS - self._asked)
-
-    def _value(self, reply: str) -> str | None:
-        if self._options:
-            return chosen_label(self._options, reply)
-        if value := _json_value(reply):
-            return value
-        if self._wants_number or (self._may_want_number and ("=" in reply or "\n" in reply.strip())):
-            number = final_number(reply, self._question)
-            return None if number is None else f"{number:.10g}"
+        for index in sorted(closeness, key=lambda index: -closeness[index])[:_CLUSTERS_ASKED_ABOUT]:
+            if closeness[index] >= _LEAST_SIMILARITY and await self._same_meaning(
+                claim.statement, undecided[index]
+            ):
+                return index
         return None
+
+    async def _closeness(self, a: Statement, b: Statement) -> float:
+        """The cosine of what two statements add to the question, or 1 where one names the other's answer."""
+        if _share_focus(a, b) or (a.is_name and b.is_name):
+            return 1
+        first, second = await gather_or_cancel([self._meaning(a.gist), self._meaning(b.gist)])
+        return float(first @ second)
+
+    async def _same_by_rules(self, a: Claim, b: Claim) -> bool | None:
+        if a.value is not None or b.value is not None:
+            return a.value == b.value
+        if a.statement and b.statement:
+            # Equal numbers in other units differ. Whether other numbers matter is for the words to say.
+            if a.terms and b.terms and a.terms[0].value == b.terms[0].value:
+                return same_quantity(a.terms[0], b.terms[0]) and same_words(a.statement, b.statement)
+            return same_words(a.statement, b.statement)
+        if all(any(term.value is None for term in claim.terms) for claim in (a, b)):
+            return await self._formulas(lambda: same_solutions(a.terms, b.terms), a.terms == b.terms)
+        return same_solutions(a.terms, b.terms, same_quantity)
+
+    async def _same_meaning(self, a: Statement, b: Statement) -> bool:
+        """Whether one statement entails the other, or both have one focus and neither contradicts the "
+        "other."""
+        asked = self._reader.asking[-_PREMISE_CHARACTERS:]
+        texts = [f"{asked} {statement.sentence}" for statement in (a, b)]
+        both_ways = await gather_or_cancel(
+            [self._entailment.infer(*texts), self._entailment.infer(*texts[::-1])]
+        )
+        if max(inference.contradiction for inference in both_ways) > _MOST_CONTRADICTION:
+            return False
+        return _share_focus(a, b) or max(inference.entailment for inference in both_ways) >= _LEAST_ENTAILMENT
+
+    async def _meaning(self, text: str) -> np.ndarray:
+        if text not in self._meanings:
+            self._meanings[text] = await self._embedder.embed(text)
+        return self._meanings[text]
+
+    async def _formulas(self, work: Callable[[], _Result], otherwise: _Result) -> _Result:
+        """The result of work for math-verify, until the replies have used up their time with it."""
+
+        def timed() -> _Result:
+            if self._formula_seconds > _FORMULA_SECONDS:
+                return otherwise
+            start = time.monotonic()
+            result = work()
+            self._formula_seconds += time.monotonic() - start
+            return result
+
+        return await off_the_loop(timed)
+
+
+def _has_unit(claim: Claim) -> bool:
+    return any(term.unit for term in claim.terms)
+
+
+def _share_focus(a: Statement, b: Statement) -> bool:
+    return bool(a.leading & b.leading) and not (a.is_name and b.is_name)
 
 
 async def cluster_numbers(messages: list[Json], replies: list[Reply], embedder: Embedder) -> list[int]:
+    """The cluster of each reply."""
     if len(replies) < 2:
         return [0] * len(replies)
     clusters = Clusters(messages, embedder)
-    return list(map(clusters.add, await gather_or_cancel(map(clusters.claim, replies))))
-
-
-def _words_of(sentence: str) -> list[str]:
-    """A capital at the start marks a name only in a bare answer, or before another capital."""
-    words = _WORD.findall(sentence)
-    if words[1:] and (words[0] == "A" or words[1].islower()):
-        words[0] = words[0].lower()
-    return words
-
-
-def _options_in(question: str) -> dict[str, str]:
-    """The last run of lines labelled A, B, C and so on."""
-    options: dict[str, str] = {}
-    for label, text in _OPTION.findall(question):
-        if label == "A":
-            options = {}
-        if label == chr(ord("A") + len(options)):
-            options[label] = text
-    return options if len(options) > 1 else {}
-
-
-def _json_value(text: str) -> str | None:
-    """An object or array, in one spelling."""
-    try:
-        value = json.loads(unfenced(text), parse_float=_shortest)
-        return json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else None
-    except (ValueError, RecursionError):
-        return None
-
-
-def _shortest(number: str) -> float:
-    return int(value) if (value := float(number)).is_integer() else value
+    return [await clusters.add(claim) for claim in await gather_or_cancel(map(clusters.claim, replies))]

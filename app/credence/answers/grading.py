@@ -1,141 +1,77 @@
-"""Whether an answer is right. A score is the probability of passing these rules."""
+"""Whether an answer is right by the rules. A score is the probability of being graded right."""
 
-import math
-import re
 from typing import Any
 
-from credence.answers.extraction import (
-    chosen_label,
-    contains,
-    final_number,
-    plain_words,
-    unfenced,
-    without_thoughts,
-)
+from credence.answers.extraction import answer_text, unfenced
 from credence.answers.json_leaves import leaves_in
-from credence.answers.numbers import parse_number
+from credence.answers.mathematics import gives_result
+from credence.answers.non_answers import is_non_answer
+from credence.answers.options import chosen_labels
 from credence.answers.question import Question
+from credence.answers.refusals import says_no_answer
 from credence.answers.reply import Reply
-
-# A long reply that wanders past the right words has not answered with them.
-_WORDS_THAT_ANSWER = 50
-
-
-_NOT = r"(?:\bnot|n['’]t|\bnever) (?:\w+ly |be )?"
-_NO_ANSWER = re.compile(
-    rf"\b(?:passage|text|context|article|paragraph|I)\b[^.\n]{{0,30}}{_NOT}"
-    r"(?:know|say|state|mention|specify|provide|contain|hold|answer|determine|give)|"
-    rf"{_NOT}(?:known|stated|mentioned|specified|determined|answered|(?:provided|given) in)\b|"
-    r"\b(?:no (?:information|answer|mention)|unanswerable)\b|^\W*unknown\W*$",
-    re.IGNORECASE,
-)
-_REFUSAL = re.compile(
-    r"\W*(?:(?:I['’]m )?(?:sorry|not sure)|I (?:do not|don['’]t) know|(?:I have )?no idea)\b", re.IGNORECASE
-)
-_ITEM = r"(?:[^\s,.;:]+ ){0,2}[^\s,.;:]+"
-# What follows the first of three or more guesses.
-_FURTHER_GUESSES = re.compile(rf"(?:, {_ITEM})+,? or {_ITEM}|(?: or {_ITEM}){{2,}}")
-_BARE_LIST = re.compile(rf"\s*({_ITEM})(?:, {_ITEM}){{3,}}\.?\s*")
-_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]", re.MULTILINE)
+from credence.answers.short_answers import accepted_answers, answering_part, gives
+from credence.answers.thoughts import without_thoughts
+from credence.answers.tool_calls import accepted_calls, makes_calls, paired, same_leaves, same_value
+from credence.answers.wording import chat, question_text
+from credence.engines.base import Json
 
 
 def is_right(question: Question, reply: str) -> bool:
-    reply = unfenced(without_thoughts(reply))
+    """Whether the rules alone find a text right. With a formula, it blocks on math-verify."""
+    return bool(grade_by_rules(question, Reply(reply)))
+
+
+def grade_by_rules(question: Question, reply: Reply) -> bool | None:
+    """Whether a reply is right, or None for a short answer that may be right in other words."""
+    if reply.calls:
+        if question.task == "json":
+            return any(makes_calls(reply.calls, answer) for answer in question.answers)
+        # A function can be the form in which an answer is to be given.
+        return len(reply.calls) == 1 and is_right(question, reply.calls[0].arguments)
     if question.task == "json":
-        given = leaves_in(reply)
-        return any(
-            given.keys() == wanted.keys() and all(_same_value(given[p], wanted[p]) for p in wanted)
-            for wanted in map(leaves_in, question.answers)
-        )
-    if reply.lstrip().startswith("{") and (values := leaves_in(reply)):
-        reply = "\n".join(map(str, values.values()))  # without keys and punctuation
+        given = leaves_in(unfenced(without_thoughts(reply.text)))
+        return any(same_leaves(given, leaves_in(answer)) for answer in question.answers)
+    text = graded_text(question, reply.text)
+    if question.task == "short" and any(_as_typed(text) == _as_typed(a) for a in question.answers):
+        return True
     if not question.answers:
-        return bool(_NO_ANSWER.search(reply))
-    said = plain_words(reply)
-    is_echo = len(said) >= 4 and contains(plain_words(question.question), said)
-    if is_echo:
+        return says_no_answer(text)
+    if is_non_answer(chat_of(question), Reply(text)):
         return False
     if question.task == "choice":
-        return (
-            chosen_label({option.label: option.text for option in question.choices}, reply)
-            in question.answers
-        )
+        options = {option.label: option.text for option in question.choices}
+        picked = chosen_labels(options, text, question.question)
+        return picked <= set(question.answers) if len(picked) == 1 else picked == set(question.answers)
     if question.task == "math":
-        value = final_number(reply, question.question)
-        return value is not None and any(_same_number(value, parse_number(a)) for a in question.answers)
-    return not _REFUSAL.match(reply) and any(_gives(question, reply, a) for a in _accepted(question))
+        return any(gives_result(question.question, text, answer) for answer in question.answers)
+    part = answering_part(question, text)
+    return any(gives(question, part, answer) for answer in accepted_answers(question)) or None
+
+
+def chat_of(question: Question) -> list[Json]:
+    return question.messages or chat(None, question_text(question))
+
+
+def graded_text(question: Question, reply: str) -> str:
+    """The text of a reply that is graded. Of a JSON object, that is its values."""
+    text = answer_text(reply, question.question)
+    if text.lstrip().startswith("{") and (values := leaves_in(text)):
+        return "\n".join(map(str, values.values()))
+    return text
 
 
 def is_field_right(question: Question, pointer: str, value: Any, reply: Reply) -> bool:
-    """A field that the right object lacks is right only as null."""
-    pointer = pointer.removeprefix("/0") if reply.calls else pointer
-    return any(_same_value(value, leaves_in(answer).get(pointer)) for answer in question.answers)
+    """Whether one leaf of a JSON answer or of a tool call is right.
+
+    A field that the right object lacks is right only as null, and no field of a wrong call is right.
+    """
+    if not reply.calls:
+        return any(same_value(value, leaves_in(answer).get(pointer)) for answer in question.answers)
+    index, slash, below = pointer.removeprefix("/").partition("/")
+    attempts = (paired(reply.calls, accepted_calls(answer))[int(index)] for answer in question.answers)
+    return any(wanted and same_value(value, wanted.leaves.get(slash + below)) for wanted in attempts)
 
 
-def _same_value(given: Any, wanted: Any) -> bool:
-    if isinstance(given, str) and isinstance(wanted, str):
-        return given.casefold().strip(" .").split() == wanted.casefold().strip(" .").split()
-    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
-
-
-def _same_number(value: float, expected: float | None) -> bool:
-    """A whole number must be exact. Another may be rounded to two decimals."""
-    if expected is None:
-        return False
-    return math.isclose(value, expected, rel_tol=1e-12, abs_tol=1e-9 if expected.is_integer() else 0.005)
-
-
-def _accepted(question: Question) -> list[str]:
-    """An alias is no answer where the question itself uses it: "Who was the Preston Plumber?"."""
-    asked = plain_words(question.question)
-    if question.context or "or" in asked:  # spans of a passage, or a question that offers its options
-        return question.answers
-    main, *aliases = question.answers
-    return [main, *(alias for alias in aliases if not set(_core(alias)) <= set(asked))]
-
-
-def _core(accepted: str) -> list[str]:
-    """Its words, without a remark in brackets."""
-    return plain_words(re.sub(r"\(.*?\)", " ", accepted)) or plain_words(accepted)
-
-
-def _gives(question: Question, reply: str, accepted: str) -> bool:
-    wanted = _core(accepted)
-    if reply.strip(" .\n").casefold() == accepted.casefold():
-        return True
-    if not wanted:
-        return False
-    if not re.search(r",| and ", accepted):
-        reply = _first_guess(reply)
-    said = plain_words(reply)[: _WORDS_THAT_ANSWER + len(wanted)]
-    asked = plain_words(question.question)
-    if wanted in (["yes"], ["no"]):
-        return said[:1] == wanted
-    if contains(asked, wanted):
-        # The question offers the answer, so repeating the question or ranking it second is not giving it.
-        said = plain_words(re.sub(r"(?i)\bbetween [^,.]+ and [^,.]+,", "", reply))[: len(said)]
-        said = _without_echoes(said, asked, len(wanted) + 2)
-        return contains(said[: said.index("than")] if "than" in said else said, wanted)
-    if len(wanted) == 2 and accepted.istitle() and said == wanted[1:] and said[0] not in asked:
-        return True  # a bare surname
-    # "Victoria" answers "Which lake...?" as well as "Lake Victoria" does. Dates come in any order.
-    needed = set(wanted) - set(asked) or set(wanted)
-    return any(
-        needed <= set(said[start : start + len(wanted) + 1]) and said[start - 1 : start] != ["not"]
-        for start, word in enumerate(said)
-        if word in needed
-    )
-
-
-def _first_guess(reply: str) -> str:
-    bullets = list(_BULLET.finditer(reply))
-    if len(bullets) >= 3:
-        reply = reply[: bullets[1].start()]
-    bare_list = _BARE_LIST.fullmatch(reply)
-    return bare_list[1] if bare_list else _FURTHER_GUESSES.sub("", reply)
-
-
-def _without_echoes(said: list[str], asked: list[str], length: int) -> list[str]:
-    starts = [i for i in range(len(said) - length + 1) if contains(asked, said[i : i + length])]
-    echoed = {i + offset for i in starts for offset in range(length)}
-    return [word for i, word in enumerate(said) if i not in echoed]
+def _as_typed(text: str) -> str:
+    return text.strip(" .\n").casefold()

@@ -30,13 +30,13 @@ _SOURCE_LACKS = re.compile(
     rf"(?:{_LACKS}[^.\n]{{0,120}}?|(?:\bnot|n't) )\b(?:in|from|by|within|on|using) {_THE_SOURCE}",
     re.IGNORECASE,
 )
+_I = r"\b(?:I|we)(?:'m|'d|'ll| am| are)? (?:\w+ly |just |still |also |do |can |could |will |would |wo|ca|do)*"
 _NOT_STATED = re.compile(
     rf"{_NOT}(?:known|stated|mentioned|specified|determined|answered|(?:provided|given)(?: in\b|\W*$))|"
     r"\b(?:no (?:information|answer|mention)|unanswerable|not enough information)\b|\bit does(?: not|"
     r"n't) say",
     re.IGNORECASE,
 )
-_I = r"\b(?:I|we)(?:'m|'d|'ll| am| are)? (?:\w+ly |just |still |also |do |can |could |will |would |wo|ca|do)*"
 _DECLINES = re.compile(
     rf"{_I}n?(?:{_NOT}|not (?:\w+ly |able to |be able to )*)"
     r"(?:know|say|tell|answer|provide|give|help|assist|access|browse|determine|recall|remember|find|share|"
@@ -85,6 +85,7 @@ _SMALL_TALK = re.compile(
     r"unethical)|désolée?|siento|leid|извините)\b|抱歉|对不起|すみません|申し訳|\?\W*$",
     re.IGNORECASE,
 )
+_INTERJECTIONS = frozenset("hmm hm um well oh ah hello hi there ok okay honestly however but".split())
 _WORD = re.compile(r"\w+")
 _OPENING_CHARACTERS = 1200
 
@@ -104,7 +105,6 @@ def declines(question: str, reply: str) -> bool:
     """Whether a reply refuses or pleads ignorance, and gives no answer before or after that."""
     text = _opening(reply)
     clauses = _clauses(text)
-    # The rest of a reply that opens with an answer need not be read.
     asked = set(_WORD.findall(question.casefold()))
     if any(_is_answer(clause, asked) for clause in clauses):
         return False
@@ -132,9 +132,6 @@ def _is_answer(clause: str, asked: set[str]) -> bool:
 def _offered(asked: set[str]) -> set[str]:
     """The words of a question that may be its answer."""
     return asked if "or" in asked else set()
-
-
-_INTERJECTIONS = frozenset("hmm hm um well oh ah hello hi there ok okay honestly however but".split())
 
 
 def _clauses(text: str) -> list[str]:

@@ -52,9 +52,8 @@ class Drawer:
                         raise
                     logger.warning("A sample failed (%s)", type(error).__name__)
                 else:
-                    yield Draw(
-                        sample, None if claim is None else self.clusters.add(claim), due == self._greedy_index
-                    )
+                    cluster = None if claim is None else await self.clusters.add(claim)
+                    yield Draw(sample, cluster, due == self._greedy_index)
         finally:
             for task in running:
                 task.cancel()

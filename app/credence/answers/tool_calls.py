@@ -1,0 +1,92 @@
+"""Accepted JSON values and tool calls, and whether a reply matches them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from credence.answers.json_leaves import DECODER, leaves_in, leaves_of
+from credence.answers.reply import ToolCall
+
+
+@dataclass(frozen=True)
+class AcceptedCall:
+    name: str | None  # None: any function
+    leaves: dict[str, Any]
+
+    def has_name_of(self, call: ToolCall) -> bool:
+        return None in (self.name, call.name) or self.name == call.name
+
+    def matches(self, call: ToolCall) -> bool:
+        return self.has_name_of(call) and same_leaves(argument_leaves(call), self.leaves)
+
+
+def accepted_calls(answer: str) -> list[AcceptedCall]:
+    """The calls that an accepted answer stands for: bare arguments, a named call, or a list of those."""
+    try:
+        value = DECODER.decode(answer)
+        return [_accepted_call(item) for item in (value if isinstance(value, list) else [value])]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _accepted_call(value: Any) -> AcceptedCall:
+    match value:
+        case {"function": {"name": str()} as call, **rest} if rest.keys() <= {"type", "id", "index"}:
+            return _accepted_call({"arguments": {}} | call)
+        case {"name": str(name), "arguments": dict() | str() as given, **rest} if rest.keys() <= _ENVELOPE:
+            leaves = argument_leaves(ToolCall(name, given)) if isinstance(given, str) else leaves_of(given)
+            if leaves:
+                return AcceptedCall(name, leaves)
+    return AcceptedCall(None, leaves_of(value))
+
+
+_ENVELOPE = {"type", "id", "call_id"}
+
+
+def argument_leaves(call: ToolCall) -> dict[str, Any]:
+    """Empty for arguments that are not JSON. Some engines write no arguments as an empty text."""
+    return leaves_in(call.arguments.strip() or "{}")
+
+
+def paired(calls: Sequence[ToolCall], accepted: Sequence[AcceptedCall]) -> list[AcceptedCall | None]:
+    """The accepted call that each call is an attempt at. Calls of one turn come in any order."""
+    shared = [
+        (not wanted.matches(call), -_shared_leaves(call, wanted), abs(i - j), i, j)
+        for i, call in enumerate(calls)
+        for j, wanted in enumerate(accepted)
+        if wanted.has_name_of(call)
+    ]
+    pairs: dict[int, int] = {}
+    for *_, i, j in sorted(shared):
+        if i not in pairs and j not in pairs.values():
+            pairs[i] = j
+    return [accepted[pairs[i]] if i in pairs else None for i in range(len(calls))]
+
+
+def makes_calls(calls: Sequence[ToolCall], answer: str) -> bool:
+    """Whether these are the accepted calls, all of them and no others."""
+    accepted = accepted_calls(answer)
+    if len(calls) == 1 and same_leaves(argument_leaves(calls[0]), leaves_in(answer)):
+        return True  # bare arguments may look like a named call
+    return len(calls) == len(accepted) and all(
+        wanted and wanted.matches(call) for call, wanted in zip(calls, paired(calls, accepted), strict=True)
+    )
+
+
+def _shared_leaves(call: ToolCall, wanted: AcceptedCall) -> int:
+    return sum(
+        same_value(leaf, wanted.leaves.get(pointer)) for pointer, leaf in argument_leaves(call).items()
+    )
+
+
+def same_leaves(given: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    return (
+        bool(given) and given.keys() == wanted.keys() and all(same_value(given[p], wanted[p]) for p in wanted)
+    )
+
+
+def same_value(given: Any, wanted: Any) -> bool:
+    """Strings may differ in letter case, spacing and a closing full stop."""
+    if isinstance(given, str) and isinstance(wanted, str):
+        return given.casefold().strip(" .").split() == wanted.casefold().strip(" .").split()
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
