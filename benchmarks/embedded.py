@@ -1,77 +1,85 @@
-"""The embedded engine's tokens a second with scores on, beside `transformers serve` without any.
+"""The embedded engine's tokens a second with scores on, beside an earlier release and llama.cpp at 8 bits.
 
-Usage: python benchmarks/embedded.py QUESTIONS.jsonl
+Usage: python benchmarks/embedded.py QUESTIONS.jsonl ADAPTER [release] [llama]
+
+The release runs the adapter's model, and llama.cpp the default one. It gives no scores.
 """
 
 import asyncio
+import subprocess
 import sys
-import time
-import uuid
 from contextlib import AsyncExitStack
 from pathlib import Path
 from statistics import median
 
 from harness import PEERS, ROUNDS, SERVE, drive, greedy_requests, server, spread
+from huggingface_hub import snapshot_download
 
+from credence.adapter.format import load_adapter
 from credence.shipped import DEFAULT_MODEL
 
-# In float32, since most CPUs only emulate the checkpoint's bfloat16.
-PEER = [
-    PEERS / "transformers/bin/transformers",
-    "serve",
-    DEFAULT_MODEL,
-    "--dtype",
-    "float32",
-    "--host",
-    "127.0.0.1",
-]
-# As large as ours. Left to itself, it takes all the memory of a machine without a GPU.
-CACHE = ["--cb-block-size", 32, "--cb-num-blocks", 256, "--cb-max-batch-tokens", 256]
-COMMANDS = {
-    "Credence": SERVE,
-    "transformers serve": PEER,
-    "with continuous batching": [*PEER, "--continuous-batching", *CACHE],
-}
+RELEASE = "74bf76e"
 
 
-async def rate(client, requests, clients):
-    results, seconds = await drive(client, requests, clients)
-    return sum(tokens for *_, tokens in results) / seconds
+async def compare(path, ours, name, theirs, **variables):
+    requests = iter(greedy_requests(path, 17 * ROUNDS + 1, "Explain your answer in detail.", max_tokens=24))
 
+    async def rate(client, some):
+        results, seconds = await drive(client, some, len(some))
+        return sum(tokens for *_, tokens in results) / seconds
 
-async def main(path):
-    requests = greedy_requests(path, 17 * ROUNDS + 1, "Explain your answer in detail.", max_tokens=24)
-    requests, rates = iter(r | {"model": DEFAULT_MODEL} for r in requests), {}
     async with AsyncExitStack() as stack:
-        servers = {name: await stack.enter_async_context(server(*words)) for name, words in COMMANDS.items()}
-        warming = [next(requests) | {"max_tokens": 2}]
-        for client, _ in servers.values():
-            await rate(client, warming, 1)
+        clients = [
+            (await stack.enter_async_context(s))[0] for s in (server(*ours), server(*theirs, **variables))
+        ]
+        warming, rates = [next(requests) | {"max_tokens": 2}], {1: [], 16: []}
+        for client in clients:
+            await rate(client, warming)
         for _ in range(ROUNDS):
-            for clients in (1, 16):
-                fresh = [next(requests) for _ in range(clients)]  # or an answer would come from our cache
-                for name, (client, _) in servers.items():
-                    rates.setdefault(clients, {}).setdefault(name, []).append(
-                        await rate(client, fresh, clients)
-                    )
-        for clients, found in rates.items():
-            for name, values in found.items():
-                ratios = [own / other for own, other in zip(found["Credence"], values, strict=True)]
-                print(
-                    f"{clients} clients, {name}: {median(values):.1f} tokens/s; ours is {spread(ratios)}",
-                    flush=True,
-                )
-        client, process = servers["Credence"]
-        for words in (800, 8000):  # the longer fills the cache, which is when memory peaks
-            start, text = time.perf_counter(), uuid.uuid4().hex[:8] + " word" * words
-            await client.call(
-                "chat/completions", {"messages": [{"role": "user", "content": text}], "max_tokens": 4}
-            )
-            print(
-                f"A prompt of {words} tokens: {time.perf_counter() - start:.1f} s, "
-                f"{process.memory_info().rss / 1e9:.1f} GB"
-            )
+            for count, rounds in rates.items():
+                fresh = [next(requests) for _ in range(count)]  # or an answer would come from a cache
+                rounds.append([await rate(client, fresh) for client in clients])
+    for count, rounds in rates.items():
+        own, other = map(median, zip(*rounds, strict=True))
+        ratio = spread([a / b for a, b in rounds])
+        print(f"{count} clients: {own:.1f} tokens/s, {ratio} {name}'s {other:.1f}", flush=True)
+
+
+def release():
+    folder = Path("runs", RELEASE)
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        subprocess.run(f"git archive {RELEASE} | tar -x -C {folder}", shell=True, check=True)
+    return str(folder.absolute() / "app")
+
+
+def eight_bit_model():
+    path = Path("runs/default-q8.gguf")
+    if not path.exists():
+        weights = snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"])
+        convert = [PEERS / "llama/bin/python", PEERS / "llama/bin/convert_hf_to_gguf.py"]
+        subprocess.run([*convert, weights, "--outtype", "q8_0", "--outfile", path], check=True)
+    return path
+
+
+async def main(path, adapter, *peers):
+    if "release" in peers or not peers:
+        model = ["--model", load_adapter(Path(adapter)).base_model]
+        await compare(
+            Path(path), [*SERVE, "--adapter", adapter], RELEASE, [*SERVE, *model], PYTHONPATH=release()
+        )
+    if "llama" in peers or not peers:
+        llama = [
+            PEERS / "llama/bin/llama-server",
+            "--model",
+            eight_bit_model(),
+            "--parallel",
+            16,
+            "--threads",
+            2,
+        ]
+        await compare(Path(path), SERVE, "llama.cpp", [*llama, "--ctx-size", 8192])
 
 
 if __name__ == "__main__":
-    asyncio.run(main(Path(sys.argv[1])))
+    asyncio.run(main(*sys.argv[1:]))

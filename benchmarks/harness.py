@@ -29,12 +29,13 @@ from credence.settings import EngineSettings, ServerSettings
 ROOT = Path(__file__).parent.parent
 PEERS = ROOT / ".venv-peers"
 ROUNDS = 3
+SIGNALS = set()  # that have scored the answers of `drive`
 RUN_FILE = Path("runs/eval.sqlite")
 SERVE = [Path(sys.executable).with_name("credence"), "serve"]
 
 
 @asynccontextmanager
-async def server(*command):
+async def server(*command, **variables):
     """Run a command that takes --port, and give a client of it and its process once it answers."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -45,6 +46,7 @@ async def server(*command):
         stderr=subprocess.DEVNULL,
         # LiteLLM needs keys, and would download prices.
         env=os.environ
+        | variables
         | {"LITELLM_MASTER_KEY": key, "OPENAI_API_KEY": key, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
     )
     try:
@@ -61,23 +63,23 @@ async def server(*command):
 
 
 @asynccontextmanager
-async def eval_client(engine_url=None):
-    """A client of the default model's server, which keeps its replies where `credence eval` does."""
+async def eval_client(engine_url=None, adapters=()):
+    """A client of a server that keeps its replies as `credence eval` does."""
     async with open_client(
-        ServerSettings(EngineSettings(urls=(engine_url,) if engine_url else ()), port=0), RUN_FILE
+        ServerSettings(EngineSettings(urls=(engine_url,) if engine_url else ()), adapters, port=0), RUN_FILE
     ) as opened:
         yield opened
 
 
 @asynccontextmanager
 async def replay():
-    """The tests' scripted vLLM, and the options that put a gateway with a real read-out before it."""
+    """The tests' scripted vLLM, and the options that put a gateway with real heads before it."""
     sys.path.append(str(ROOT / "tests"))
     from fake_vllm import running_fake
 
     with tempfile.TemporaryDirectory() as folder:
         async with running_fake() as fake:
-            save_adapter(await fake.adapter("smollm2-360m"), Path(folder))
+            save_adapter(await fake.replayed_adapter(), Path(folder))
             fake.chats = fake.reads = fake.ranks = fake.continuations = deque(maxlen=1)
             yield fake, ["--engine-url", fake.url, "--adapter", folder]
 
@@ -134,6 +136,7 @@ async def drive(client, requests, clients):
             text = choice["message"]["content"]
         if "confidence" in choice and choice["confidence"]["score"] is None:
             sys.exit("An answer got no score, so the run does not count.")
+        SIGNALS.add(choice.get("confidence", {}).get("signal"))
         return text, choice.get("confidence", {}).get("score"), reply["usage"]["completion_tokens"]
 
     start = time.perf_counter()

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from credence.answers.grading import is_right
+from credence.data.collector import Collector
 from credence.data.run_store import RunStore
 from credence.engines.http_client import HttpClient
 from credence.engines.selection import open_embedded
@@ -26,8 +27,8 @@ from credence.training.output_embedding import load_output_embedding
 from credence.training.plan import plan_requests
 from credence.training.readout import fit_readout
 from credence.training.recipe import load_recipe
-from credence.training.rollouts import Collector
-from credence.training.states import LocalStates, RecoveredStates
+from credence.training.rollouts import RolloutCollector
+from credence.training.states import RecoveredStates, TappedStates
 
 ANSWERS = 2000
 
@@ -44,12 +45,16 @@ async def main(recipe_path, data_dir, run_file, url):
         async with HttpClient(url) as client:
             vllm = VllmEngine(client)
             [model] = await vllm.models()
-            local, http = LocalStates(embedded, embedding), RecoveredStates(vllm, recipe.model, embedding)
+            local, http = (
+                TappedStates(embedded, recipe.model, await embedded.open_tap(recipe.model, None), embedding),
+                RecoveredStates(vllm, recipe.model, embedding),
+            )
 
             async def examples(chosen, states):
-                rollouts = await Collector(vllm, model, states, store).collect(chosen, 8)
+                rollouts = await RolloutCollector(Collector(vllm, model, store), states).collect(chosen, 8)
                 grades = {r: is_right(r.ask.question, r.answer.text) for r in rollouts}
-                return Table.of("answer", rollouts, grades).examples
+                table = Table.of("answer", rollouts, grades)
+                return table.examples(np.arange(len(table.places)))
 
             exact, recovered = await examples(asks[:cut], local), await examples(asks[:cut], http)
             test = await examples([ask for ask in asks if ask.question.group not in seen], local)

@@ -28,7 +28,7 @@ async def main(path, url):
                 {"chat": chat | {"extra_body": theirs}, "system": system, "questions": questions}
             )
             speeds.append(other["seconds"] / own)
-            tokens.append(other["tokens"] / sum(count + 1 for *_, count in results))  # a read generates one
+            tokens.append(other["tokens"] / sum(count for *_, count in results))
             seconds.append(own)
     print(f"Credence: {QUESTIONS / median(seconds):.2f} scored answers a second, {spread(speeds)} uqlm's")
     print(f"uqlm generates {spread(tokens)} the tokens")

@@ -1,8 +1,8 @@
-"""The 99th percentile of the wait from an answer's last text to its score, with few clients and with many.
+"""The 99th percentile of the wait for an answer's score, as 32 clients see it.
 
-Usage: python benchmarks/score_wait.py QUESTIONS.jsonl VLLM_URL SLOTS
+Usage: python benchmarks/score_wait.py QUESTIONS.jsonl VLLM_URL
 
-That vLLM runs with --max-num-seqs SLOTS --scheduling-policy priority.
+The last token is the one that ends the turn. It has no text, and takes the engine a step like any other.
 """
 
 import asyncio
@@ -12,49 +12,29 @@ import uuid
 from pathlib import Path
 
 import numpy as np
-from harness import ROUNDS, SERVE, greedy_requests, server
+from harness import SERVE, greedy_requests, server
 
 from credence.long_runs import map_with_progress
 
-ANSWERS = 36  # a round
+ANSWERS, CLIENTS = 160, 32
 
 
-async def waits(client, requests, clients):
-    salt = {"cache_salt": uuid.uuid4().hex}
+async def main(path, url):
+    options = {"cache_salt": uuid.uuid4().hex, "return_token_ids": True}
 
-    async def wait(request):
-        arrivals = [
-            (time.perf_counter(), chunk) async for chunk in client.stream("chat/completions", request | salt)
-        ]
-        before = max(at for at, chunk in arrivals if chunk["choices"][0]["delta"].get("content"))
-        after, last = arrivals[-1]
-        if last["choices"][0]["confidence"]["score"] is None:
+    async def waits(request):
+        chunks = client.stream("chat/completions", request | options)
+        arrivals = [(time.perf_counter(), chunk["choices"][0]) async for chunk in chunks]
+        scored_at, last = arrivals[-1]
+        if last["confidence"]["score"] is None:
             sys.exit("An answer got no score, so the run does not count.")
-        return after - before
+        token_at = max(at for at, choice in arrivals if choice.get("token_ids"))
+        return scored_at - token_at, scored_at - max(at for at, c in arrivals if c["delta"].get("content"))
 
-    return await map_with_progress(wait, requests, clients, f"{clients} at once")
-
-
-async def main(path, url, slots):
-    requests, found = greedy_requests(Path(path), ANSWERS), {}
-    few, many, gateway = int(slots) // 2, 4 * int(slots), [*SERVE, "--engine-url", url]
-    async with server(*gateway) as (plain, _), server(*gateway, "--engine-slots", slots) as (limited, _):
-        cases = {
-            "few clients": (plain, few),
-            "many": (plain, many),
-            "many, with --engine-slots": (limited, many),
-        }
-        await waits(plain, requests[:few], few)
-        for _ in range(ROUNDS):
-            for name, (client, clients) in cases.items():
-                start = time.perf_counter()
-                found.setdefault(name, []).append(
-                    (await waits(client, requests, clients), time.perf_counter() - start)
-                )
-    tails = {name: np.quantile([waited for waited, _ in rounds], 0.99) for name, rounds in found.items()}
-    for name, tail in tails.items():
-        rate = ANSWERS / np.median([seconds for _, seconds in found[name]])
-        print(f"{name}: p99 {tail:.2f} s, {tail / tails['few clients']:.1f}x; {rate:.1f} answers a second")
+    async with server(*SERVE, "--engine-url", url) as (client, _):
+        found = await map_with_progress(waits, greedy_requests(Path(path), ANSWERS), CLIENTS, "Asking")
+    after_token, after_text = 1000 * np.quantile(found, 0.99, axis=0)
+    print(f"p99: {after_token:.1f} ms after the last token, {after_text:.0f} ms after the last text")
 
 
 if __name__ == "__main__":

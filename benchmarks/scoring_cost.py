@@ -1,6 +1,8 @@
 """Wall time through Credence with scores on, over the time of the same vLLM alone.
 
 Usage: python benchmarks/scoring_cost.py QUESTIONS.jsonl VLLM_URL
+
+CREDENCE_ADAPTER names the adapter, as for `credence serve`.
 """
 
 import asyncio
@@ -10,14 +12,14 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from harness import SERVE, drive, greedy_requests, server, spread
+from harness import ROUNDS, SERVE, SIGNALS, drive, greedy_requests, server, spread
 from prometheus_client.parser import text_string_to_metric_families
 
 from credence.answers.wording import chat
 from credence.data.generated.word_problems import word_problems
 from credence.engines.http_client import HttpClient
 
-CLIENTS, ROUNDS = 32, 5
+CLIENTS = 32
 
 
 async def main(path, url):
@@ -26,7 +28,7 @@ async def main(path, url):
     long = [{"messages": chat(None, problem.question)} | length for problem in word_problems(CLIENTS)]
     workloads = {
         "one sentence": (short, ["paragraph"]),
-        "200 tokens, streamed": (long, ["none", "paragraph"]),
+        "200 tokens, streamed": (long, ["paragraph", "sentence"]),
     }
     async with server(*SERVE, "--engine-url", url) as (gateway, _), HttpClient(url) as engine:
         await drive(gateway, short[:CLIENTS], CLIENTS)  # warms vLLM up
@@ -43,7 +45,7 @@ async def main(path, url):
                 time, tokens, calls = np.divide(costs[strategy], costs[None]).T
                 print(
                     f"{name}, segments {strategy}: {spread(time)} the time, {np.median(tokens):.2f}x the "
-                    f"tokens computed, {np.median(calls) - 1:.1f} reads an answer",
+                    f"tokens computed, {np.median(calls) - 1:.1f} reads an answer, from {SIGNALS - {None}}",
                     flush=True,
                 )
 

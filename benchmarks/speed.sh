@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 questions=$1/triviaqa.dev.jsonl url=http://127.0.0.1:8100/v1
 parts=("${@:2}")
-[ ${#parts[@]} -gt 0 ] || parts=(cost waiting throughput quality gateway embedded scaling fitting)
+[ ${#parts[@]} -gt 0 ] || parts=(adapter cost waiting throughput quality gateway embedded scaling fitting)
 
 with_vllm() (  # model and flags as one word, then a benchmark and its arguments
   mkdir -p runs
@@ -14,13 +14,18 @@ with_vllm() (  # model and flags as one word, then a benchmark and its arguments
   python "benchmarks/$2" "$questions" "$url" "${@:3}"
 )
 
-default=HuggingFaceTB/SmolLM2-360M-Instruct small=HuggingFaceTB/SmolLM2-135M-Instruct
-cost() { with_vllm $default scoring_cost.py; }
-waiting() { with_vllm "$small --max-num-seqs 8 --scheduling-policy priority" score_wait.py 8; }
-throughput() { with_vllm $default peer_throughput.py; }
-quality() { python benchmarks/peer_quality.py "$questions"; }
+model=ibm-granite/granite-4.0-350m fitted=runs/granite data=$1
+adapter() {
+  credence fit --model $model --data "$data/triviaqa.train.jsonl" --limit 6000 --samples 0 --token-budget 0 \
+    --vote-questions 0 --out-of-scope 0 --request-template benchmarks/recipes/one-sentence.json \
+    --concurrency 64 --if-missing --out $fitted
+}
+cost() { CREDENCE_ADAPTER=$fitted with_vllm $model scoring_cost.py; }
+waiting() { CREDENCE_ADAPTER=$fitted with_vllm $model score_wait.py; }
+throughput() { CREDENCE_ADAPTER=$fitted with_vllm $model peer_throughput.py; }
+quality() { python benchmarks/peer_quality.py "$questions" $fitted; }
 gateway() { python benchmarks/relay.py; }
-embedded() { python benchmarks/embedded.py "$questions"; }
+embedded() { python benchmarks/embedded.py "$questions" $fitted; }
 scaling() { python benchmarks/scaling.py; }
 fitting() { python benchmarks/fit_size.py; }
 

@@ -117,6 +117,18 @@ class FakeVllm:
         self.reads.clear()
         return shipped.model_copy(update=identity | {"canaries": canaries, "tap": None})
 
+    async def replayed_adapter(self):
+        """The shipped test adapter with its tap, whose rows this engine then sends at their real size."""
+        adapter, self.taps = await self.adapter(), True
+        adapter.tap = load_adapter(ADAPTERS / "smollm2-135m").tap
+        self.tap_state["layers"], self.projections[adapter.tap.tap.name] = [adapter.tap.layer], None
+        self.projections[f"raw:{adapter.tap.layer}"] = None
+        row = np.ones(len(adapter.tap.tap.bias), "<f4")
+        self.rows = lambda name, texts: base64.b64encode(row.tobytes() * len(texts)).decode()
+        for head in adapter.tap.heads.values():
+            head.canary_rows = np.ones_like(head.canary_rows).tolist()
+        return adapter
+
     async def scripted_adapter(self, **parts):
         """Each of its scores is `belief` of the text that was read."""
         readouts = {}

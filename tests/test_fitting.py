@@ -165,7 +165,10 @@ async def test_no_answer_is_generated_twice_after_a_failure_or_a_new_source(tmp_
     first = await collect([sums], FailingStates(6))
     second = await collect([own, sums], FailingStates(1))
     assert len(fake.chats) == 11
-    assert [(r.answer, str(r.states)) for r in second[1:]] == [(r.answer, str(r.states)) for r in first]
+    again, before = (
+        [(r.answer, [s().tolist() for s in r.states.values()]) for r in rs] for rs in (second, first)
+    )
+    assert again[1:] == before
 
 
 async def test_a_question_too_long_for_the_context_is_left_out(tmp_path, embedded, store, caplog):

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from credence.hashing import digest
 
 FORMAT_VERSION = 1
 _PRIVATE = 0o600  # it holds prompts and answers
+
+Loader = Callable[[], np.ndarray]  # reads a stored array each time that it is called
 
 
 class RunStore:
@@ -45,15 +48,17 @@ class RunStore:
         self._database.close()
 
     def get_json(self, origin: object) -> Json | None:
-        value = self._get(origin)
+        value = self._value(_key(origin))
         return None if value is None else dict(json.loads(value))
 
     def put_json(self, origin: object, value: Json) -> None:
         self._put(origin, json.dumps(value, separators=(",", ":")).encode())
 
-    def get_vector(self, origin: object) -> np.ndarray | None:
-        value = self._get(origin)
-        return None if value is None else np.frombuffer(value, "<f4")
+    def has(self, origin: object) -> bool:
+        return self._execute("SELECT 1 FROM results WHERE key = ?", _key(origin)) is not None
+
+    def vector(self, origin: object) -> Loader:
+        return partial(self._array, _key(origin), "<f4", (-1,))
 
     def put_vector(self, origin: object, value: np.ndarray) -> None:
         self._put(origin, value.astype("<f4").tobytes())
@@ -62,15 +67,11 @@ class RunStore:
         """In half precision, since there is a row for every token."""
         self._put(origin, value.astype("<f2").tobytes())
 
-    def matrix_loader(self, origin: object, width: int) -> Callable[[], np.ndarray] | None:
-        """A function that reads the matrix, so that the matrices need not all be in memory."""
-        key = _key(origin)
-        if self._execute("SELECT 1 FROM results WHERE key = ?", key) is None:
-            return None
-        return lambda: np.frombuffer(self._value(key) or b"", "<f2").reshape(-1, width)
+    def matrix(self, origin: object, width: int) -> Loader:
+        return partial(self._array, _key(origin), "<f2", (-1, width))
 
-    def _get(self, origin: object) -> bytes | None:
-        return self._value(_key(origin))
+    def _array(self, key: str, kind: str, shape: tuple[int, ...]) -> np.ndarray:
+        return np.frombuffer(self._value(key) or b"", kind).reshape(shape)
 
     def _value(self, key: str) -> bytes | None:
         return self._execute("SELECT value FROM results WHERE key = ?", key)

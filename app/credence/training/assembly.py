@@ -112,7 +112,7 @@ def _read_heads(dataset: Dataset, base: Adapter | None, wanted: Sequence[Purpose
         if part := fit_head(dataset, table, False, base.readouts.get(purpose) if base else None):
             fitted[purpose] = part
         elif purpose in needed and table.places:
-            raise too_alike(table.examples.labels, dataset.grader is not None)
+            raise too_alike(table.labels, dataset.grader is not None)
         elif purpose in needed:
             raise CredenceError(f"The data gives no examples for the {purpose} head.")
         elif table.places:
@@ -132,7 +132,7 @@ def _tap_heads(dataset: Dataset, read: dict[Purpose, Fitted], base: Adapter | No
         if part and rival.adapted_from and not part.adapted_from:
             # A head that has seen only these labels may know less than the read-out that they adapted.
             rows = rival.table.rows("calibration")
-            labels = rival.table.examples.labels[rows]
+            labels = rival.table.labels[rows]
             part = part if auroc(labels, part.logits[rows]) >= auroc(labels, rival.logits[rows]) else None
         if part and isinstance(part.head, TapHead):
             part.head.scope_tests = scope_tests

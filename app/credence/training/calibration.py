@@ -28,7 +28,7 @@ async def calibration_of(fitted: dict[Purpose, Fitted], dataset: Dataset, embedd
         parts["segments"] = even_segments(dataset.surprisal_threshold, prefix.head.calibrator)
     if not (whole and dataset.grader):
         return parts
-    graded = zip(whole.scores.tolist(), whole.table.examples.labels.tolist(), strict=True)
+    graded = zip(whole.scores.tolist(), whole.table.labels.tolist(), strict=True)
     answers: Graded = dict(zip((rollout for rollout, _ in whole.table.places), graded, strict=True))
     if whole.adapted_from:  # so few labels cannot vouch for votes
         return parts | {"votes": None, "sca": None, "evidence": gather_evidence(answers, [], all_unseen=True)}
@@ -54,23 +54,21 @@ async def calibration_of(fitted: dict[Purpose, Fitted], dataset: Dataset, embedd
 def _measured(fitted: dict[Purpose, Fitted]) -> Json:
     result: Json = {}
     for purpose, part in fitted.items():
-        examples, rows = part.table.examples, part.unseen
+        table, rows = part.table, part.unseen
         if purpose == "answer":
-            sources = examples.sources[rows]
+            sources = table.sources[rows]
             result["all"] = _of_answers(part, rows)
             result["sources"] = {
                 str(s): _of_answers(part, rows[sources == s]) for s in dict.fromkeys(sources)
             }
         else:
             result[purpose] = (
-                measure(examples.labels[rows], part.scores[rows], examples.groups[rows])
-                if len(rows)
-                else None
+                measure(table.labels[rows], part.scores[rows], table.groups[rows]) if len(rows) else None
             )
     return result
 
 
 def _of_answers(part: Fitted, rows: np.ndarray) -> Json:
-    examples = part.table.examples
+    table = part.table
     baselines = logprob_baselines([part.table.places[row][0].answer.logprobs for row in rows])
-    return score_metrics(examples.labels[rows], part.scores[rows], baselines, examples.groups[rows])
+    return score_metrics(table.labels[rows], part.scores[rows], baselines, table.groups[rows])

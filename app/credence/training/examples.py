@@ -21,6 +21,7 @@ from credence.training.output_embedding import OutputEmbedding
 from credence.training.rollouts import Rollout
 
 _OWN_ANSWERS = "the model's own answers"
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -52,22 +53,50 @@ class Table:
 
     purpose: Purpose
     places: list[tuple[Rollout, Position]]
-    targets: Mapping[Rollout, float]
+    grades: Mapping[Rollout, float]
+    states: np.ndarray | None = None  # in place of the rollouts' own, as under a LoRA
 
     @classmethod
     def of(cls, purpose: Purpose, rollouts: Sequence[Rollout], targets: Mapping[Rollout, float]) -> Self:
         return cls(purpose, [(r, place) for r in rollouts for place in _places(purpose, r)], targets)
 
     @cached_property
-    def examples(self) -> Examples:
-        rollouts = [rollout for rollout, _ in self.places]
-        return Examples(
-            np.array([rollout.states[position.tokens] for rollout, position in self.places]),
-            np.array([self.span(row).read_features() for row in range(len(self.places))], dtype=np.float32),
-            np.array([self._target(*place) for place in self.places], dtype=float),
-            np.array([rollout.ask.question.group for rollout in rollouts]),
-            np.array([self._source(rollout) for rollout in rollouts]),
+    def targets(self) -> np.ndarray:
+        return np.array([self._target(*place) for place in self.places], dtype=float)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.asarray(self.targets >= 0.5)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return np.array([rollout.ask.question.group for rollout, _ in self.places])
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        return np.array([self._source(rollout) for rollout, _ in self.places])
+
+    def examples(self, rows: np.ndarray) -> Examples:
+        """Those rows with their last states, which are loaded for the purpose."""
+        places = (self.places[row] for row in rows)
+        states = (
+            np.array([r.states[p.tokens]() for r, p in places]) if self.states is None else self.states[rows]
         )
+        return Examples(
+            states, self._features[rows], self.targets[rows], self.groups[rows], self.sources[rows]
+        )
+
+    def inputs(
+        self, embedding: OutputEmbedding, read_rows: list[int], rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """What a read gives a read-out for each of `rows`, or for all."""
+        rows = np.arange(len(self.places)) if rows is None else rows
+        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        return np.vstack([self.examples(part).inputs(embedding, read_rows) for part in parts])
+
+    @cached_property
+    def _features(self) -> np.ndarray:
+        return np.array([self.span(row).read_features() for row in range(len(self.places))], dtype=np.float32)
 
     def rows(self, part: str) -> np.ndarray:
         """Indices. Only the head sees continuations: they would give a few questions too much weight."""
@@ -88,7 +117,7 @@ class Table:
             return is_field_right(
                 rollout.ask.question, position.pointer, position.value, rollout.answer.reply
             )
-        return self.targets.get(rollout, 0.0)  # a request that is out of scope has none
+        return self.grades.get(rollout, 0.0)  # a request that is out of scope has none
 
     def span(self, row: int) -> Span:
         """As the server would score it."""

@@ -20,6 +20,8 @@ from credence.training.tap_heads import adapt_tap_head, fit_tap_head, tap_logits
 logger = logging.getLogger(__name__)
 
 FEWEST_FITTED_QUESTIONS = 100  # for any one head
+# A read-out is fitted in memory, on a sample of this size at most: 41,000 states of an 8B model.
+_MOST_STATE_VALUES = 41_000 * 4096
 
 Head = Readout | TapHead
 
@@ -50,7 +52,7 @@ def fit_head(dataset: Dataset, table: Table, tapped: bool, old: Head | None = No
     # Without labels there is nothing to calibrate or measure on, and a few hundred can spare none.
     every = np.arange(len(table.places))
     needed = [table.rows("readout"), table.rows("calibration")] if dataset.grader and not old else [every]
-    if not _is_enough(table, needed[0]) or not has_both_kinds(table.examples.labels[needed[-1]]):
+    if not _is_enough(table, needed[0]) or not has_both_kinds(table.labels[needed[-1]]):
         return None
     kind = f"{table.purpose} head of the {'tap' if tapped else 'read'}"
     logger.info("%s the %s on %d examples", "Adapting" if old else "Fitting", kind, len(needed[0]))
@@ -66,22 +68,20 @@ def calibrate(part: Fitted) -> None:
     table = part.table
     calibrating = table.rows("calibration")
     both = np.union1d(table.rows("readout"), calibrating)
-    part.head.calibrator = fit_calibrator(
-        part.logits[both], table.examples.labels[both], np.isin(both, calibrating)
-    )
+    part.head.calibrator = fit_calibrator(part.logits[both], table.labels[both], np.isin(both, calibrating))
 
 
 def learning_curve(dataset: Dataset, part: Fitted) -> Json:
     """The AUROC on unseen answers, with half of the questions and with all. Empty where half is too few."""
     table, old = part.table, part.adapted_from
     fitted = np.arange(len(table.places)) if old else table.rows("readout")
-    half = fitted[[int(digest(f"half {group}", 1), 16) % 2 == 0 for group in table.examples.groups[fitted]]]
+    half = fitted[[int(digest(f"half {group}", 1), 16) % 2 == 0 for group in table.groups[fitted]]]
     if not _is_enough(table, half, FEWEST_FITTED_QUESTIONS // 4):
         return {}
     logger.info("Fitting on half of the questions, to see whether more would help")
     logits = _trained(dataset, table, half, isinstance(part.head, TapHead), old)[1]
     rows = half if old else np.union1d(table.rows("calibration"), table.rows("held_out"))
-    labels = table.examples.labels[rows]
+    labels = table.labels[rows]
     return {
         "auroc_with_half": rounded(auroc(labels, logits if old else logits[rows])),
         "auroc_with_all": rounded(auroc(labels, part.logits[rows])),
@@ -89,7 +89,7 @@ def learning_curve(dataset: Dataset, part: Fitted) -> Json:
 
 
 def _is_enough(table: Table, rows: np.ndarray, fewest: int = FEWEST_FITTED_QUESTIONS) -> bool:
-    return len(set(table.examples.groups[rows])) >= fewest and has_both_kinds(table.examples.labels[rows])
+    return len(set(table.groups[rows])) >= fewest and has_both_kinds(table.labels[rows])
 
 
 def _trained(
@@ -99,10 +99,12 @@ def _trained(
     if isinstance(old, TapHead):
         return *adapt_tap_head(old, table, rows), {}
     if old:
-        return *adapt_readout(old, table.examples.select(rows), dataset.embedding), {}
+        return *adapt_readout(old, table.examples(rows), dataset.embedding), {}
     if tapped:
         head = fit_tap_head(table, rows)
         return head, tap_logits(head, table, np.arange(len(table.places))), {}
-    readout, findings = fit_readout(table.examples.select(rows), dataset.embedding, dataset.states.candidates)
+    most = _MOST_STATE_VALUES // dataset.embedding.rows.shape[1]
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
+    readout, findings = fit_readout(table.examples(rows), dataset.embedding, dataset.states.candidates)
     readout.features = READ_FEATURES[table.purpose]
-    return readout, table.examples.logits(dataset.embedding, readout), findings
+    return readout, readout.logits(table.inputs(dataset.embedding, readout.rows)), findings

@@ -1,7 +1,6 @@
 """Drawing answers and the hidden states along each, or taking both from an earlier run."""
 
 import random
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -12,6 +11,7 @@ from credence.adapter.scope import wants_json
 from credence.answers.non_answers import is_non_answer
 from credence.concurrency import gather_or_cancel
 from credence.data.collector import Collector
+from credence.data.run_store import Loader
 from credence.engines.base import Json
 from credence.long_runs import map_with_progress
 from credence.scoring.fields import MAX_FIELDS
@@ -38,8 +38,9 @@ class Rollout:
     answer: Generation
     origin: int  # how many of its tokens were given, and not drawn
     prefixes: dict[Position, list[Strategy]]  # that it labels, each with the strategies that read there
-    states: dict[int, np.ndarray]  # the last layer's, by the number of the answer's tokens before each
-    tapped: Callable[[], np.ndarray] | None = None  # loads the tapped layer's, as a generation's rows
+    # States stay in the run file, since a large fit's would not fit in memory.
+    states: dict[int, Loader]  # the last layer's, by the number of the answer's tokens before each
+    tapped: Loader | None = None  # the tapped layer's, as a generation's rows
 
     @cached_property
     def is_answer(self) -> bool:
@@ -131,14 +132,14 @@ class RolloutCollector:
                     found.setdefault(position, []).append(strategy)
         return found
 
-    async def _tapped(self, answer: Generation) -> tuple[Callable[[], np.ndarray] | None, np.ndarray]:
+    async def _tapped(self, answer: Generation) -> tuple[Loader | None, np.ndarray]:
         """A loader of the tapped layer's states, and the last layer's where they came with those."""
         source, last_layer = self._states, np.empty(0)
         if not isinstance(source, TappedStates):
             return None, last_layer
         origin = ["tapped", source.tap.layer, self._model.name, answer.prompt_ids, answer.token_ids]
         rows = answer.rows
-        if rows is None and not self._store.matrix_loader(origin, source.width):
+        if rows is None and not self._store.has(origin):
             rows = await source.rows(answer.all_ids, len(answer.prompt_ids))
         if rows is not None:
             # A served answer that meets its token limit has no state after its last token.
@@ -146,13 +147,13 @@ class RolloutCollector:
                 origin, rows[: len(answer.token_ids) + (not answer.truncated), : source.width]
             )
             last_layer = rows[:, source.width :]
-        return self._store.matrix_loader(origin, source.width), last_layer
+        return self._store.matrix(origin, source.width), last_layer
 
-    async def _state(self, answer: Generation, count: int, known: np.ndarray) -> np.ndarray:
+    async def _state(self, answer: Generation, count: int, known: np.ndarray) -> Loader:
         token_ids = answer.prompt_ids + answer.token_ids[:count]
         origin = ["state", self._states.name, self._model.name, token_ids]
-        state = self._store.get_vector(origin)
-        if state is None:
-            state = known[count].copy() if count < len(known) else await self._states.state(token_ids)
-            self._store.put_vector(origin, state)
-        return state
+        if not self._store.has(origin):
+            self._store.put_vector(
+                origin, known[count] if count < len(known) else await self._states.state(token_ids)
+            )
+        return self._store.vector(origin)

@@ -29,9 +29,7 @@ def fit_read_scope(
     if not outside.places:
         return {}, {}
     chosen = sample_of(len(inside.places))
-    inputs = np.vstack(
-        [part.inputs(embedding, rows) for part in (inside.examples.select(chosen), outside.examples)]
-    )
+    inputs = np.vstack([inside.inputs(embedding, rows, chosen), outside.inputs(embedding, rows)])
     places = [inside.places[row] for row in chosen] + outside.places
     return fit_scope_tests(inputs.astype(float), [rollout for rollout, _ in places])
 

@@ -37,7 +37,7 @@ def fit_segments(
     surprisal_threshold: float,
 ) -> SegmentFit:
     """`logits` has one for each prefix, and `answers` each rollout's final score and grade."""
-    calibrating, labels = prefixes.rows("calibration"), prefixes.examples.labels
+    calibrating, labels = prefixes.rows("calibration"), prefixes.labels
     rows = np.union1d(prefixes.rows("readout"), calibrating)
     calibrators = dict.fromkeys(STRATEGIES, pooled)
     for strategy in STRATEGIES:

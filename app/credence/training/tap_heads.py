@@ -39,13 +39,13 @@ def fit_tap_head(table: Table, rows: np.ndarray) -> TapHead:
     """An uncalibrated head, from the table's `rows`."""
     from credence.training.tap_training import TapSettings, train_tap_head  # torch takes seconds to import
 
-    settings, examples = TapSettings(), table.examples
+    settings = TapSettings()
     if table.purpose == "question":  # it has one state
         settings = replace(settings, pools=("before",), attention_pools=0)
     return train_tap_head(
         lambda index: table.tap_inputs(rows[index]),
-        examples.targets[rows],
-        examples.groups[rows],
+        table.targets[rows],
+        table.groups[rows],
         TAP_FEATURES[table.purpose],
         settings,
     )
@@ -68,9 +68,8 @@ def adapt_tap_head(old: TapHead, table: Table, rows: np.ndarray) -> tuple[TapHea
         features.append(own)
     reduction, spread = _Reduction.of(np.array(pooled)), np.std(features, axis=0) + 1e-2
     inputs = np.hstack([reduction(np.array(pooled)), (features - np.mean(features, axis=0)) / spread])
-    examples = table.examples
     slope, found, bias, logits = fit_correction(
-        tap_logits(old, table, rows), inputs, examples.targets[rows], examples.groups[rows]
+        tap_logits(old, table, rows), inputs, table.targets[rows], table.groups[rows]
     )
     on_states, on_features = reduction.basis @ found[: -len(spread)], found[-len(spread) :] / spread
     counts = [len(old.pools), *[len(old.surprisal_slopes)] * 2]

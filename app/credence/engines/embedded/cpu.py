@@ -37,7 +37,7 @@ class _BfloatLinear(torch.nn.Module):
 
 def has_native_bfloat16() -> bool:
     """Whether the CPU has instructions for it. Others emulate it, more slowly than float32 runs."""
-    return bool(torch.cpu._is_avx512_bf16_supported()) and torch.backends.mkldnn.is_available()
+    return bool(torch.cpu._is_avx512_bf16_supported()) and torch._C._has_mkldnn
 
 
 def prepare_for_cpu(model: Any) -> None:

@@ -1,7 +1,7 @@
 """Training one LoRA for the chosen tasks, and calibrating what it says."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +66,7 @@ class Trainer:
         wanted = whole.table.rows("readout").tolist() if "cnf" in self.tasks else []
         rows = _first_of_each(rollouts, wanted, _MOST_ANSWERS_A_QUESTION)
         answers = [rollouts[row].answer for row in rows]
-        examples = whole.table.examples.select(np.array(rows, int))
+        examples = whole.table.examples(np.array(rows, int))
         lessons = await self._lessons(words)
         sequences = [answer.all_ids for answer in answers] + [lesson.token_ids for lesson in lessons]
         batches = list(packs(sequences, [*examples.groups, *(lesson.group for lesson in lessons)]))
@@ -140,16 +140,16 @@ class Trainer:
         held_out = whole.table.rows("held_out")
         if self.dataset.grader:
             whole.findings["auroc_without_lora"] = rounded(
-                auroc(whole.table.examples.labels[held_out], whole.logits[held_out])
+                auroc(whole.table.labels[held_out], whole.logits[held_out])
             )
         # Each costs a forward pass, and those that it was trained on would only flatter it.
         unseen = [place for place in whole.table.places if place[0].ask.part != "readout"]
-        whole.table = Table("answer", unseen, whole.table.targets)
+        whole.table = Table("answer", unseen, whole.table.grades)
         for table in (whole.table, whole.outside):
             texts = [rollout.answer.all_ids for rollout, _ in table.places]
-            table.examples = replace(table.examples, states=self.tuner.states(texts, table.examples.groups))
+            table.states = self.tuner.states(texts, table.groups)
         whole.head = grace.readout()
-        whole.logits = whole.table.examples.logits(self.dataset.embedding, whole.head)
+        whole.logits = whole.head.logits(whole.table.inputs(self.dataset.embedding, whole.head.rows))
 
     def _usual(self, part: str) -> list[Rollout]:
         return [r for r in self.dataset.of_use("answers") if r.role == "usual" and r.ask.part == part]
