@@ -36,6 +36,18 @@ def user(text):
     return [{"role": "user", "content": text}]
 
 
+# Each POST route, with a small request for it.
+ROUTES = {
+    "chat/completions": {"messages": user("How many?")},
+    **{
+        route: {"messages": user("How many?"), "max_samples": 2}
+        for route in ("tts/self-consistency", "tts/early-stop", "confidence/sca")
+    },
+    "confidence/score": {"messages": [*user("How many?"), {"role": "assistant", "content": "7"}]},
+    "confidence/compare": {"a": user("How many?"), "b": user("How few?")},
+}
+
+
 @asynccontextmanager
 async def serve(engine, adapters=(), **options):
     """`engine` may be a list of replicas."""

@@ -29,7 +29,7 @@ def body(**fields):
         (body(messages=[{"role": "user"}]), 400, "needs `content`"),
         (body(temperature=2.1), 400, "`temperature`"),
         (body(temperature="hot"), 400, "`temperature`"),
-        (body(top_p=0), 400, "`top_p`"),
+        (body(top_p=-0.1), 400, "`top_p`"),
         (body(n=129), 400, "`n`"),
         (body(max_tokens=0), 400, "`max_tokens`"),
         (body(stop=""), 400, "`stop.0`"),

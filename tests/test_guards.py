@@ -4,18 +4,19 @@ import asyncio
 import json
 import os
 import signal
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, closing, suppress
 
+import aiohttp
 import pytest
 from yarl import URL
 
 from credence.adapter.format import save_adapter
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError, EngineError
-from credence.server import admission, endpoint
+from credence.server import admission, connection, endpoint, lifecycle, salts
 from credence.server.lifecycle import listen
 from credence.settings import ServerSettings
-from support import CREDENCE, chunks_of, eventually, is_ready, serve, serve_command, text_of, user
+from support import CREDENCE, ROUTES, chunks_of, eventually, is_ready, serve, serve_command, text_of, user
 
 ASK = {"messages": user("Hi")}
 
@@ -108,9 +109,99 @@ async def test_a_body_that_never_comes_is_not_waited_for(fake, monkeypatch, leng
     monkeypatch.setattr(admission, "BODY_DEADLINE_SECONDS", 0.05)
     async with serve(fake.engine) as server:
         reader, writer = await asyncio.open_connection("127.0.0.1", URL(server.url).port)
-        writer.write(b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n{" % length)
+        writer.write(
+            b"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n{" % length
+        )
         assert (await reader.readline()).split()[1] == status
         writer.close()
+
+
+async def test_uploads_that_send_no_body_hold_no_places(http, fake):
+    head = b"POST /v1/chat/completions HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 33554432\r\n\r\n{"
+    async with serve(fake.engine, max_in_flight=2) as server, AsyncExitStack() as stack:
+        for _ in range(4):
+            reader, writer = await asyncio.open_connection("127.0.0.1", URL(server.url).port)
+            stack.callback(writer.close)
+            writer.write(head)
+            assert b"100 Continue" in await reader.readline()
+        for n in (2, 3):
+            assert (await http.post(f"{server.url}/chat/completions", json=ASK | {"n": n})).status == 200
+
+
+@pytest.mark.parametrize("first", [b"", b"GET /health HTTP/1.1\r\n\r\n"])
+@pytest.mark.parametrize("then", [b"", b"\r\n", b"POST /v1/chat/completions HTTP/1.1\r\nHost: loc"])
+async def test_a_connection_without_whole_headers_is_closed(fake, monkeypatch, first, then):
+    monkeypatch.setattr(connection, "HEADERS_DEADLINE_SECONDS", 0.05)
+    monkeypatch.setattr(lifecycle, "_KEEP_ALIVE_SECONDS", 0.05)
+    async with serve(fake.engine) as server, asyncio.timeout(10):
+        reader, writer = await asyncio.open_connection("127.0.0.1", URL(server.url).port)
+        if first:
+            writer.write(first)
+            await reader.readuntil(b"}")
+        writer.write(then)
+        with closing(writer), suppress(ConnectionResetError):
+            assert await reader.read() == b""
+
+
+async def test_the_deadline_for_headers_spares_a_long_answer(fake, monkeypatch):
+    monkeypatch.setattr(connection, "HEADERS_DEADLINE_SECONDS", 0.2)
+    fake.pause = 0.03
+    async with serve(fake.engine) as server, HttpClient(server.url) as client:
+        assert text_of(await chunks_of(client, ASK)) == fake.text
+    assert len(fake.chats) == 1
+
+
+async def test_endless_headers_are_cut_off(http, fake):
+    async with serve(fake.engine) as server:
+        with suppress(aiohttp.ClientConnectionError):
+            assert (await http.get(f"{server.url}/models", headers={"X-Long": "x" * 2**21})).status == 400
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "status"),
+    [
+        ({}, {"Host": "other.example"}, 403),
+        ({}, {"Host": "127.0.0.1.other.example:80"}, 403),
+        ({}, {"Host": "other.example", "Origin": "http://other.example"}, 403),
+        ({}, {"Origin": "http://other.example"}, 403),
+        ({}, {"Origin": "null"}, 403),
+        ({}, {"Host": "localhost:1", "Origin": "http://localhost:2", "Sec-Fetch-Site": "same-site"}, 403),
+        ({}, {"Host": "localhost:1", "Origin": "http://localhost:1"}, 200),
+        ({}, {"Host": "[::1]:1"}, 200),
+        ({}, {"Origin": "https://proxy.example", "Sec-Fetch-Site": "same-origin"}, 200),
+        ({"cors_origins": ("http://app.example",)}, {"Origin": "http://app.example"}, 200),
+        ({"allow_no_key": True}, {"Host": "proxy.example", "Origin": "https://proxy.example"}, 200),
+        ({"allow_no_key": True}, {"Origin": "http://other.example"}, 403),
+        ({"api_keys": ("k",)}, {"Host": "a.example", "Origin": "null", "Authorization": "Bearer k"}, 200),
+    ],
+)
+async def test_other_sites_cannot_use_a_server_without_a_key(http, fake, settings, headers, status):
+    async with serve(fake.engine, **settings) as server:
+        response = await http.post(f"{server.url}/chat/completions", json=ASK, headers=headers)
+    assert (response.status, len(fake.chats)) == (status, status == 200)
+
+
+async def test_each_key_has_a_cache_of_its_own_on_every_route_and_gateway(fake, monkeypatch):
+    monkeypatch.setattr(salts, "_ROUNDS", 1)
+    fake.text, adapter, seen, replay = "7", await fake.scripted_adapter(), [], fake.replay
+    fake.replay = lambda body: seen.append(body) or replay(body)
+
+    async def salt_of(server, key, **fields):
+        seen.clear()
+        fake.chats = fake.reads = seen
+        async with HttpClient(server.url, key) as client:
+            for route, request in ROUTES.items():
+                await client.call(route, request | fields)
+            await client.call("chat/completions", ASK | fields | {"confidence": False})
+        [salt] = {body["cache_salt"] for body in seen}
+        return salt
+
+    async with serve(fake.engine, [adapter], api_keys=("a", "b")) as server:
+        first = await salt_of(server, "a")
+        others = [await salt_of(server, "b"), *[await salt_of(server, k, cache_salt=first) for k in "ab"]]
+    assert len({first, *others}) == 4
+    async with serve(fake.engine, [adapter], api_keys=("c", "a")) as server:
+        assert await salt_of(server, "a") == first
 
 
 async def test_a_request_has_a_deadline(fake, monkeypatch):

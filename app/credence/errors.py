@@ -32,8 +32,8 @@ class CredenceError(Exception):
     @classmethod
     def from_validation(cls, error: "ValidationError", where: str = "") -> Self:
         """Name the first bad field, without its value, which may be a prompt or a key."""
-        problem = error.errors()[0]
-        field = ".".join(map(str, problem["loc"]))
+        problem = error.errors(include_url=False, include_input=False)[0]
+        field = ".".join(str(part)[:100] for part in problem["loc"])
         reason = problem["msg"].removeprefix("Value error, ")
         parts = [where, field and f"`{field}`", reason]
         return cls(": ".join(filter(None, parts)), param=field or None)

@@ -1,12 +1,15 @@
 """Whether a request is like those that an adapter was fitted on."""
 
 import json
+import zlib
 from typing import Any
 
+import pydantic_core
 from pydantic import BaseModel
 
 from credence.engines.base import Json
 from credence.hashing import digest
+from credence.memo import once_a_request
 
 DEFAULT_TEMPERATURE = 1.0  # as in OpenAI's API
 
@@ -31,6 +34,7 @@ _RESHAPING: dict[str, list[Any]] = {
 
 
 ANY_VALUE = "*"
+_MOST_BYTES_NORMALISED = 2**18
 
 
 class Scope(BaseModel):
@@ -81,8 +85,11 @@ def settings_of(request: Json) -> dict[str, str]:
     }
 
 
+@once_a_request
 def _digest(value: Any) -> str:
-    """1 and 1.0 are the same, and so are two orders of keys."""
+    """1 and 1.0 are the same, and so are two orders of keys, but for a value too large to sort quickly."""
+    if len(written := pydantic_core.to_json(value)) > _MOST_BYTES_NORMALISED:
+        return f"{len(written)}:{zlib.crc32(written)}"
     plain = json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
     return digest(plain, 12)
 
@@ -93,6 +100,11 @@ def wants_json(request: Json) -> bool:
 
 def is_text_only(request: Json) -> bool:
     """Token ids do not reproduce an image or a sound, so a read would see another prompt."""
-    contents = (message.get("content") for message in request["messages"])
+    return _are_text(request["messages"])
+
+
+@once_a_request
+def _are_text(messages: list[Json]) -> bool:
+    contents = (message.get("content") for message in messages)
     parts = (part for content in contents if isinstance(content, list) for part in content)
     return all(part.get("type") in ("text", "refusal") for part in parts)

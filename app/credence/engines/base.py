@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from credence.engines.deltas import Chunk, Delta
+from credence.memo import once_a_request
 
 Json = dict[str, Any]
 
@@ -30,7 +31,12 @@ def is_logprob(value: object) -> bool:
 
 def message_text(message: Json) -> str:
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(str(part.get("text", "")) for part in content)
+    return content if isinstance(content, str) else _text_of(content)
+
+
+@once_a_request
+def _text_of(parts: list[Json]) -> str:
+    return "\n".join(str(part.get("text", "")) for part in parts)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """JSON and event streams from an OpenAI-compatible server. benchmarks/relay.py says why on aiohttp."""
 
-import io
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from copy import copy
@@ -15,8 +15,9 @@ from credence.engines.base import Json
 from credence.engines.events import EventParser
 from credence.engines.retries import with_retries
 from credence.errors import CredenceError, EngineError, EngineTimeout, Overloaded, RequestError, Unreachable
+from credence.memo import once_a_request
 
-_ONE_PIECE_BYTES = 2**20
+_WRITE_BYTES = 2**15
 
 
 def base_url_of(text: str, peer: str = "The engine") -> URL:
@@ -27,6 +28,32 @@ def base_url_of(text: str, peer: str = "The engine") -> URL:
     if url.scheme not in ("http", "https") or not url.host:
         raise CredenceError(f"{peer} needs a URL such as http://127.0.0.1:8100/v1.")
     return (url if any(part.startswith("v1") for part in url.parts) else url / "v1") / ""
+
+
+_shared_json = once_a_request(pydantic_core.to_json)
+
+
+def _encoded(body: Json) -> list[bytes]:
+    """JSON in pieces. The samples of one request share those of its large fields, and so their memory."""
+    if "messages" not in body:
+        return [pydantic_core.to_json(body)]
+    pieces: list[bytes] = []
+    for name, value in body.items():
+        pieces += [b"," if pieces else b"{", pydantic_core.to_json(name), b":", _shared_json(value)]
+    return [*pieces, b"}"]
+
+
+async def _in_turns(pieces: list[bytes]) -> AsyncIterator[bytes]:
+    """The same bytes in writes of a bounded size, between which the event loop runs."""
+    waiting = b""
+    for piece in pieces:
+        for start in range(0, len(piece), _WRITE_BYTES):
+            waiting += piece[start : start + _WRITE_BYTES]
+            if len(waiting) >= _WRITE_BYTES:
+                yield waiting
+                waiting = b""
+                await asyncio.sleep(0)
+    yield waiting
 
 
 class HttpClient:
@@ -85,17 +112,18 @@ class HttpClient:
     @asynccontextmanager
     async def _open(self, path: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
         method = "GET" if body is None else "POST"
-        data = b"" if body is None else pydantic_core.to_json(body)
+        pieces = [] if body is None else _encoded(body)
+        size = sum(map(len, pieces))
+        headers = self._headers | {"Content-Length": str(size)} if size else self._headers
         url = self.base_url.join(URL(path))
 
         drops = 0
 
         async def send() -> aiohttp.ClientResponse:
             nonlocal drops
-            # aiohttp writes bytes in one piece, and a file in many, between which the event loop runs.
-            payload = io.BytesIO(data) if len(data) > _ONE_PIECE_BYTES else data or None
+            payload = _in_turns(pieces) if size > _WRITE_BYTES else b"".join(pieces) or None
             try:
-                return await self._session.request(method, url, data=payload, headers=self._headers)
+                return await self._session.request(method, url, data=payload, headers=headers)
             # The cause holds the address, which is for the operator's eyes and not for clients'.
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
                 if not drops:

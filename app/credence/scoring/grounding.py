@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from credence.engines.base import Json, message_text
+from credence.memo import once_a_request
 
 QUESTION_COUNT, ANSWER_COUNT = 6, 10
 _FEWEST_WORDS = 30  # with fewer, the rest of the prompt is an instruction
@@ -69,6 +70,7 @@ def stems(text: str) -> frozenset[str]:
     return frozenset(word[:_STEM] for word in set(_WORD.findall(text.lower())) - FUNCTION_WORDS)
 
 
+@once_a_request
 def given_text(messages: list[Json]) -> str:
     """The end of what the model was told."""
     return "\n".join(message_text(m) for m in messages if m["role"] != "assistant")[-_MOST_CHARACTERS:]

@@ -16,6 +16,7 @@ from credence import metrics, playground
 from credence.engines.base import Json
 from credence.errors import CredenceError, RequestError
 from credence.server.middleware import observed, with_keys
+from credence.server.origins import with_origin_checks
 from credence.server.responses import as_credence_error, error_response
 from credence.server.routes.table import describe, endpoints_of, model_routes
 from credence.server.service import Service
@@ -61,6 +62,7 @@ def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
         guarded = CORSMiddleware(
             guarded, settings.cors_origins, ["GET", "POST"], ["*"], expose_headers=exposed
         )
+    guarded = with_origin_checks(guarded, settings)
     return observed(guarded, {getattr(route, "path", "") for route in (*posts, *models.routes)})
 
 

@@ -14,9 +14,11 @@ from starlette.types import Receive, Scope, Send
 from credence import metrics
 from credence.engines.base import Json
 from credence.errors import CredenceError
+from credence.memo import request_memo
 from credence.scoring.scorer import Scorer
 from credence.server import render
 from credence.server.admission import read_body
+from credence.server.middleware import API_KEY
 from credence.server.responses import reply_with_events, reply_with_json
 from credence.server.schemas import Body, parse_request
 from credence.server.service import Call, Service
@@ -40,12 +42,15 @@ class Endpoint(Generic[_Body]):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
-        with self.service.admission.ticket() as ticket:
+        with self.service.admission.ticket() as ticket, request_memo():
             raw = await read_body(Request(scope, receive), ticket)
-            body = parse_request(raw, self.shape)
+            body, size = await parse_request(raw, self.shape), len(raw)
+            del raw
+            if API_KEY in scope:
+                body.cache_salt = await self.service.salts.of(scope[API_KEY], body.cache_salt)
             model = self.service.gateway.scorer(body.model).model
             body.require_bounded_work(model.context_length)
-            ticket.cover(len(raw), body.sequences)
+            ticket.cover(size, body.sequences)
             if body.stream:
                 await reply_with_events(
                     partial(self._streamed, body, model.name, start), scope, receive, send

@@ -18,7 +18,9 @@ from credence.engines.selection import open_fleet
 from credence.errors import CredenceError
 from credence.server.admission import Admission
 from credence.server.app import create_app
+from credence.server.connection import GuardedConnection
 from credence.server.gateway import Gateway
+from credence.server.salts import CacheSalts
 from credence.server.service import Service
 from credence.settings import EngineSettings, ServerSettings
 
@@ -69,10 +71,16 @@ async def open_gateway(settings: ServerSettings) -> AsyncIterator[Gateway]:
 async def serving(
     gateway: Gateway, listener: socket.socket, settings: ServerSettings
 ) -> AsyncIterator[RunningServer]:
-    service = Service(gateway, Embedder(settings.embedding_model), Admission(settings.max_in_flight))
+    service = Service(
+        gateway,
+        Embedder(settings.embedding_model),
+        Admission(settings.max_in_flight),
+        CacheSalts(settings.engine.api_key),
+    )
     config = uvicorn.Config(
         create_app(service, settings),
         interface="asgi3",
+        http=GuardedConnection,
         log_config=None,
         log_level="warning",
         access_log=False,

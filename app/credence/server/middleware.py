@@ -22,6 +22,7 @@ logger = logging.getLogger("credence.requests")
 
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _CLIENT_HUNG_UP = 499  # nginx's
+API_KEY = "credence.api_key"  # where an ASGI scope holds the key that was accepted
 
 
 def _is_api(scope: Scope) -> bool:
@@ -40,6 +41,7 @@ def with_keys(app: ASGIApp, keys: Sequence[str]) -> ASGIApp:
             if scheme.lower() != "bearer" or not matches:
                 error = RequestError("The API key is missing or wrong.", code="invalid_api_key", status=401)
                 return await error_response(error)(scope, receive, send)
+            scope[API_KEY] = key.encode("latin-1")
         return await app(scope, receive, send)
 
     return guarded if keys else app

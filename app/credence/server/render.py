@@ -17,7 +17,7 @@ class _Renderer:
     def __init__(self, body: ChatRequest) -> None:
         self._shows_reasoning = not body.hides_reasoning
         self._shows_logprobs = bool(body.logprobs) and self._shows_reasoning
-        self._shows_ids = bool((body.model_extra or {}).get("return_token_ids")) and self._shows_reasoning
+        self._shows_ids = bool(body.return_token_ids) and self._shows_reasoning
 
     def _head(self, chunk: Chunk, kind: str) -> Json:
         return {"id": chunk.id, "object": kind, "created": chunk.created, "model": chunk.model}

@@ -1,13 +1,27 @@
 """What a request may hold. Fields that are not named here go to the engine unchecked."""
 
+import asyncio
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pydantic_core
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    ValidationError,
+    field_validator,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
 
 from credence.engines.base import Json
 from credence.errors import RequestError
 from credence.scoring.options import ConfidenceOptions
+from credence.server.misplaced import require_placed
 
 MAX_CHOICES = 128  # as at OpenAI
 MAX_SAMPLES = 64
@@ -16,41 +30,99 @@ MAX_MESSAGES = 10_000
 # that times the token limit.
 MAX_SEQUENCES = 256
 MAX_TOKENS = 2**22
+MAX_BIASES = 2**17  # entries of `logit_bias`, times sequences
+MAX_FIELDS, MAX_NAME_CHARACTERS = 128, 128
+MAX_OPTIONS_BYTES = 2**13
+_PAUSE_BYTES = 2**16
 
 
 class _Open(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True)
 
 
-class Message(_Open):
+@with_config(extra="allow", strict=True)
+class _Role(TypedDict):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Json] | None = None
 
-    @model_validator(mode="after")
-    def _has_content(self) -> Self:
-        if self.content is None and self.role not in ("assistant", "function"):
-            raise ValueError(f"a {self.role} message needs `content`")
-        return self
+
+@with_config(extra="allow", strict=True)
+class Message(_Role, total=False):
+    # pydantic would copy each part, and describe each bad one.
+    content: SkipValidation[str | list[Json] | None]
+    tool_calls: list[Any] | None
+
+
+def _checked(message: Json) -> Json:
+    """The message without our own fields, which clients send back and the engine must not see."""
+    content = message.get("content")
+    if content is None:
+        if message["role"] not in ("assistant", "function"):
+            raise ValueError(f"a {message['role']} message needs `content`")
+    elif not (isinstance(content, str) or (isinstance(content, list) and all(map(_is_part, content)))):
+        raise ValueError("`content` must be a string, or a list of objects whose `text` is a string")
+    message.pop("confidence", None)
+    message.pop("tts", None)
+    return message
+
+
+def _is_part(part: object) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text", ""), str)
+
+
+def _small(options: Any) -> Any:
+    if len(pydantic_core.to_json(options)) > MAX_OPTIONS_BYTES:
+        raise ValueError(f"it is over {MAX_OPTIONS_BYTES // 2**10} KiB")
+    return options
 
 
 class StreamOptions(_Open):
     include_usage: bool | None = None
+    continuous_usage_stats: bool | None = None  # vLLM's
 
 
+# `fail_fast`, since an error for each bad item would take a thousand times the item's size.
 _Stop = Annotated[str, Field(min_length=1, max_length=1000)]
-
-
-_Messages = Annotated[list[Message], Field(min_length=1, max_length=MAX_MESSAGES)]
-_OUR_FIELDS_IN_MESSAGES = {"__all__": {"confidence", "tts"}}
+_Messages = Annotated[
+    list[Annotated[Message, AfterValidator(_checked)]],
+    Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True),
+]
+_Biases = Annotated[dict[_Stop, Annotated[float, Field(ge=-100, le=100)]], Field(fail_fast=True)]
+_Name = Annotated[str, Field(max_length=1024)]
 
 
 class Body(_Open):
-    """What every route's request says about its size."""
+    """The fields that every route reads."""
 
-    model: str | None = None
+    model: _Name | None = None
     stream: bool | None = None
     temperature: float | None = Field(None, ge=0, le=2)
-    cache_salt: str | None = None
+    cache_salt: _Name | None = None
+    priority: int | None = Field(None, description="vLLM's. Under 0 counts as 0, so that reads stay ahead.")
+    response_format: Json | None = None
+    tools: list[Any] | None = None
+    documents: list[Any] | None = None
+    reasoning_effort: str | None = None
+    chat_template: str | None = None
+    chat_template_kwargs: Json | None = None
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool | None = None
+
+    @field_validator("priority")
+    @classmethod
+    def _behind_reads(cls, value: int | None) -> int | None:
+        return value and max(value, 0)
+
+    @model_validator(mode="after")
+    def _continues_the_last_turn(self) -> Self:
+        if self.continue_final_message:
+            if self.add_generation_prompt:
+                raise ValueError("`continue_final_message` needs `add_generation_prompt` to be false")
+            self.add_generation_prompt = False  # vLLM's default is true even here
+        return self
+
+    def _given(self, *without: str) -> Json:
+        """The request's fields. Their values are shared and not copied, since they can be large."""
+        return {name: value for name, value in self if name in self.model_fields_set and name not in without}
 
     @property
     def samples_a_choice(self) -> int:
@@ -66,24 +138,31 @@ class Body(_Open):
 
 class ChatRequest(Body):
     messages: _Messages
-    confidence: ConfidenceOptions | None = Field(
+    confidence: Annotated[ConfidenceOptions | None, BeforeValidator(_small)] = Field(
         ConfidenceOptions(), description="`false` turns scoring off."
     )
-    stream_options: StreamOptions | None = None
+    stream_options: Annotated[StreamOptions | None, BeforeValidator(_small)] = None
     n: int | None = Field(None, ge=1, le=MAX_CHOICES)
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
-    top_p: float | None = Field(None, gt=0, le=1)
+    top_p: float | None = Field(None, ge=0, le=1)
     top_k: int | None = Field(None, ge=-1)
     min_p: float | None = Field(None, ge=0, le=1)
     presence_penalty: float | None = Field(None, ge=-2, le=2)
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
     repetition_penalty: float | None = Field(None, ge=0.01, le=100)
-    logit_bias: dict[str, Annotated[float, Field(ge=-100, le=100)]] | None = None
+    logit_bias: _Biases | None = None
     seed: int | None = Field(None, ge=-(2**63), lt=2**63)
-    stop: Annotated[list[_Stop], Field(max_length=64)] | None = Field(None, description="Or one string.")
+    stop: Annotated[list[_Stop], Field(max_length=64, fail_fast=True)] | None = Field(
+        None, description="Or one string."
+    )
     logprobs: bool | None = None
     top_logprobs: int | None = Field(None, ge=0, le=20)
+    prompt_logprobs: int | None = None
+    include_reasoning: bool | None = None
+    return_token_ids: bool | None = None
+    vllm_xargs: Annotated[Json | None, BeforeValidator(_small)] = None
+    kv_transfer_params: Annotated[Json, Field(max_length=MAX_FIELDS)] | None = None
 
     @field_validator("confidence", mode="before")
     @classmethod
@@ -101,11 +180,13 @@ class ChatRequest(Body):
             raise ValueError("`top_logprobs` needs `logprobs` to be true")
         if self.stream_options and not self.stream:
             raise ValueError("`stream_options` needs `stream` to be true")
+        if self.top_p == 0:  # OpenAI takes it for the likeliest token alone, and vLLM refuses it
+            self.top_p, self.temperature = 1.0, 0.0
         return self
 
     @property
     def hides_reasoning(self) -> bool:
-        return (self.model_extra or {}).get("include_reasoning") is False
+        return self.include_reasoning is False
 
     @property
     def wants_usage(self) -> bool:
@@ -123,6 +204,11 @@ class ChatRequest(Body):
                 f"`n` times `max_samples` times one more than the branches of `lookahead` is {sequences}, "
                 f"and the limit is {MAX_SEQUENCES}."
             )
+        if sequences * len(self.logit_bias or ()) > MAX_BIASES:
+            raise RequestError(
+                f"The entries of `logit_bias` times the request's sequences are over {MAX_BIASES:,}.",
+                param="logit_bias",
+            )
         if (
             sequences > (self.n or 1)
             and sequences * (self.max_completion_tokens or self.max_tokens or context_length) > MAX_TOKENS
@@ -134,10 +220,11 @@ class ChatRequest(Body):
             )
 
     def for_engine(self, model: str) -> Json:
-        """Clients send our fields back inside earlier messages, and the engine must not see them."""
-        ours: Any = dict.fromkeys(type(self).model_fields.keys() - ChatRequest.model_fields.keys(), True)
-        ours |= {"confidence": True, "stream": True, "messages": _OUR_FIELDS_IN_MESSAGES}
-        return self.model_dump(exclude_unset=True, exclude=ours) | {"model": model}
+        ours = type(self).model_fields.keys() - ChatRequest.model_fields.keys()
+        request = self._given(*ours, "confidence", "stream") | {"model": model}
+        if self.stream_options:
+            request["stream_options"] = self.stream_options.model_dump(exclude_unset=True)
+        return request
 
 
 class _SamplingRequest(ChatRequest):
@@ -151,8 +238,6 @@ class _SamplingRequest(ChatRequest):
             raise ValueError("this route is calibrated for the method `cnf` alone")
         if self.confidence.fields:
             raise ValueError("`fields` scores one answer, so it belongs to the chat route")
-        if misplaced := {"threshold", "tau", "wave_size"} & (self.model_extra or {}).keys():
-            raise ValueError(f"`{misplaced.pop()}` belongs to another route")
         return self
 
     @property
@@ -217,15 +302,14 @@ class CompareRequest(Body):
 
     def for_engine(self, model: str) -> list[Json]:
         """A request for each side."""
-        ours: Any = {"method": True, "stream": True} | dict.fromkeys("ab", _OUR_FIELDS_IN_MESSAGES)
-        shared = self.model_dump(exclude_unset=True, exclude=ours) | {"model": model}
-        return [shared | {"messages": messages} for messages in (shared.pop("a"), shared.pop("b"))]
+        shared = self._given("a", "b", "method", "stream") | {"model": model}
+        return [shared | {"messages": messages} for messages in (self.a, self.b)]
 
 
 def _require_question(messages: list[Message]) -> bool:
     """Whether an answer follows it."""
-    answered = messages[-1].role == "assistant"
-    if answered and (len(messages) == 1 or messages[-2].role == "assistant"):
+    answered = messages[-1]["role"] == "assistant"
+    if answered and (len(messages) == 1 or messages[-2]["role"] == "assistant"):
         raise ValueError("an answer to score must follow its question")
     return answered
 
@@ -233,7 +317,7 @@ def _require_question(messages: list[Message]) -> bool:
 _Body = TypeVar("_Body", bound=Body)
 
 
-def parse_request(body: bytes, shape: type[_Body]) -> _Body:
+async def parse_request(body: bytes | bytearray, shape: type[_Body]) -> _Body:
     try:
         # This parser also refuses lone surrogates, and nesting deeper than 200.
         content = pydantic_core.from_json(body, allow_inf_nan=False)
@@ -241,6 +325,13 @@ def parse_request(body: bytes, shape: type[_Body]) -> _Body:
         raise RequestError(f"The request body is not valid JSON: {error}.") from None
     if not isinstance(content, dict):
         raise RequestError("The request body must be a JSON object.")
+    if len(content) > MAX_FIELDS or any(len(name) > MAX_NAME_CHARACTERS for name in content):
+        raise RequestError(
+            f"A request may have {MAX_FIELDS} fields, with names of up to {MAX_NAME_CHARACTERS} characters."
+        )
+    require_placed(content, shape.model_fields)
+    if len(body) > _PAUSE_BYTES:
+        await asyncio.sleep(0)
     try:
         return shape.model_validate(content)
     except ValidationError as error:

@@ -11,6 +11,7 @@ from credence.scoring.usage import Usage
 from credence.server.admission import Admission
 from credence.server.gateway import Gateway
 from credence.server.observer import Observer
+from credence.server.salts import CacheSalts
 from credence.server.schemas import ChatRequest
 from credence.types import Confidence, Vote
 
@@ -20,6 +21,7 @@ class Service:
     gateway: Gateway
     embedder: Embedder
     admission: Admission
+    salts: CacheSalts
     observer: Observer = field(default_factory=Observer)
 
 

@@ -6,10 +6,14 @@ from typing import Any
 import llguidance
 import llguidance.hf
 import numpy as np
+import pydantic_core
 import torch
 
 from credence.engines.base import Json
 from credence.errors import RequestError
+from credence.memo import once_a_request
+
+MAX_SCHEMA_BYTES = 2**18
 
 
 class Grammar:
@@ -32,6 +36,13 @@ class Grammar:
         self._matcher.consume_token(token)
 
 
+@once_a_request
+def _grammar_of(schema: Json) -> str:
+    if len(written := pydantic_core.to_json(schema)) > MAX_SCHEMA_BYTES:
+        raise ValueError(f"it is too large, at over {MAX_SCHEMA_BYTES // 2**10} KiB.")
+    return llguidance.LLMatcher.grammar_from_json_schema(written.decode())
+
+
 class Grammars:
     def __init__(self, tokenizer: Any, vocabulary_size: int) -> None:
         self._tokenizer = tokenizer
@@ -51,7 +62,7 @@ class Grammars:
                     param="response_format",
                 )
         try:
-            grammar = llguidance.LLMatcher.grammar_from_json_schema(schema)
+            grammar = _grammar_of(schema)
             matcher = llguidance.LLMatcher(self._vocabulary, grammar, log_level=0)
             if matcher.is_error():
                 raise ValueError(matcher.get_error())

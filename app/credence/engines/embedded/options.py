@@ -1,11 +1,12 @@
 """The part of a chat request that the embedded engine can honour."""
 
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
 from credence.engines.base import Json
 from credence.errors import RequestError
+from credence.memo import once_a_request
 
 # Fields that change nothing in an answer.
 _IGNORED = frozenset(
@@ -23,7 +24,7 @@ _NEUTRAL: dict[str, list[Any]] = {
 class PromptOptions(BaseModel):
     """The fields that the chat template takes."""
 
-    chat_template_kwargs: Json = {}
+    chat_template_kwargs: SkipValidation[Json] = {}
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False
     reasoning_effort: Literal["none"] | None = None
@@ -41,10 +42,10 @@ class PromptOptions(BaseModel):
 
 
 class Options(PromptOptions):
-    """Ranges are checked at the API's edge, for both engines."""
+    """Ranges, and the types of large fields, are checked at the API's edge, for both engines."""
 
     model: str
-    messages: list[Json]
+    messages: SkipValidation[list[Json]]
     n: int = 1
     max_tokens: int | None = None
     max_completion_tokens: int | None = None
@@ -55,7 +56,7 @@ class Options(PromptOptions):
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
     repetition_penalty: float = 1.0
-    logit_bias: dict[int, float] = {}
+    logit_bias: Annotated[dict[int, float], Field(fail_fast=True)] = {}
     seed: int | None = None
     stop: str | list[str] = []
     logprobs: bool = False
@@ -63,7 +64,7 @@ class Options(PromptOptions):
     stream_options: Json = {}
     return_token_ids: bool = False
     cache_salt: str | None = None
-    response_format: Json = {"type": "text"}
+    response_format: SkipValidation[Json] = {"type": "text"}
 
     @property
     def stops(self) -> list[str]:
@@ -92,6 +93,7 @@ def _validated(shape: type[_Options], fields: Json) -> _Options:
         raise RequestError.from_validation(error) from None
 
 
+@once_a_request
 def text_messages(messages: list[Json]) -> list[Json]:
     """Messages as a chat template takes them, with content parts joined as vLLM joins them."""
     plain = []
