@@ -1,13 +1,16 @@
 """The work and the memory that one request can cause. benchmarks/stalls.py times them."""
 
+import asyncio
 import json
 import tracemalloc
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from credence import concurrency
 from credence.adapter import scope
 from credence.engines import http_client
 from credence.errors import RequestError
@@ -79,6 +82,21 @@ def test_samples_share_the_json_of_their_request():
     with request_memo(), taking_at_most(300_000):
         bodies = [http_client._encoded(request | {"seed": seed}) for seed in range(64)]
     assert json.loads(b"".join(bodies[7])) == request | {"seed": 7}
+
+
+async def test_a_requests_tasks_let_others_run_between_them(monkeypatch):
+    done = []  # each costs 15 ms
+    monkeypatch.setattr(concurrency, "time", SimpleNamespace(thread_time=lambda: 0.015 * len(done)))
+
+    async def score():
+        await concurrency.give_way()
+        done.append("score")
+
+    with request_memo():
+        scores = asyncio.gather(*(score() for _ in range(10)))
+        await asyncio.sleep(0)
+        assert len(done) == 2
+        await scores
 
 
 async def test_a_requests_tools_are_digested_once_for_all_its_scores(fake, monkeypatch):

@@ -11,6 +11,7 @@ import orjson
 import pydantic_core
 from yarl import URL
 
+from credence.concurrency import give_way
 from credence.engines.base import Json
 from credence.engines.events import EventParser
 from credence.engines.retries import with_retries
@@ -111,6 +112,7 @@ class HttpClient:
 
     @asynccontextmanager
     async def _open(self, path: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
+        await give_way()
         method = "GET" if body is None else "POST"
         pieces = [] if body is None else _encoded(body)
         size = sum(map(len, pieces))

@@ -15,6 +15,7 @@ from credence.adapter.lora import Lora, stated_logit
 from credence.adapter.readout import readout_inputs
 from credence.adapter.scope import is_text_only, temperature_of
 from credence.answers.non_answers import is_non_answer
+from credence.concurrency import give_way
 from credence.engines.base import NEUTRAL_SAMPLING, Engine, Json, ServedModel, Tap
 from credence.engines.deltas import Chunk
 from credence.errors import CredenceError, RequestError
@@ -148,6 +149,7 @@ class Scorer:
             return self.confidence(None, doubts.READ_FAILED)
         if not answer.token_ids:
             return self.confidence(None, doubts.EMPTY)
+        await give_way()
         if is_non_answer(request["messages"], answer.reply):
             return self.confidence(0.0, doubts.NO_ANSWER)  # the grader marks it wrong, by the same test
         if not self.has(purpose):
@@ -178,6 +180,7 @@ class Scorer:
         adapter = self.adapter
         if adapter is None or not self.has(purpose):
             return self.confidence(None, doubts.headless(purpose) if adapter else doubts.NO_ADAPTER)
+        await give_way()
         if not is_text_only(request):
             return self.confidence(None, doubts.NOT_TEXT)
         text = text if own else text.readable_in(self.model.context_length)
@@ -197,6 +200,7 @@ class Scorer:
             read = await self._read((lora or self.model).name, request, span.read_ids, readout.rows)
             if read is None:
                 return self.confidence(None, doubts.READ_FAILED, signal)
+            await give_way()
             inputs = readout_inputs(read, span.read_features())
             logit, is_unlike = float(readout.logits(inputs)), bool(readout.is_unlike(inputs))
             calibrator = readout.calibrator

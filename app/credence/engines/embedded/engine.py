@@ -214,20 +214,22 @@ class EmbeddedEngine:
 
     def _encode(self, source: str | list[Json], options: PromptOptions) -> list[int]:
         if not isinstance(source, str):
-            arguments = options.template_arguments
+            arguments, messages = options.template_arguments, text_messages(source)
+            self._require_short(sum(len(message["content"]) for message in messages))
             try:
-                source = self._tokenizer.apply_chat_template(
-                    text_messages(source), tokenize=False, **arguments
-                )
+                source = self._tokenizer.apply_chat_template(messages, tokenize=False, **arguments)
             except (TemplateError, TypeError, ValueError) as error:
                 raise RequestError(
                     f"The chat template refused the messages: {error}", param="messages"
                 ) from None
-        if len(source) > _MOST_CHARACTERS_A_TOKEN * self._model.context_length:
-            raise self._too_long(f"the prompt has {len(source)} characters")
+        self._require_short(len(source))
         # The batch call is the one that lets go of the interpreter lock.
         [encoding] = self._tokenizer.backend_tokenizer.encode_batch_fast([source], add_special_tokens=False)
         return list(encoding.ids)
+
+    def _require_short(self, characters: int) -> None:
+        if characters > _MOST_CHARACTERS_A_TOKEN * self._model.context_length:
+            raise self._too_long(f"the prompt has {characters} characters")
 
     def _room_for_answer(self, options: Options, prompt_tokens: int) -> int:
         room = self._model.context_length - prompt_tokens
