@@ -88,7 +88,7 @@ SHAPES = {
     "options": lambda: {"messages": user("A. x\n" * 330_000)},
     "text": lambda: {"messages": user("word " * (TEXT // 5))},
     "wide text": lambda: {"messages": user("word " * (TEXT // 5) + "🙂")},
-    "escapes": lambda: {"messages": user('"\n' * (TEXT // 4))},
+    "escapes": lambda: {"messages": user('word word "word\n' * 1_550_000)},
 }
 
 

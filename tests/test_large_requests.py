@@ -65,6 +65,7 @@ async def test_the_limits_refuse_many_values_and_not_a_text_that_looks_like_them
         for fields, cause in [
             ({"vendor": [1] * 200_000}, "200,000 JSON keys and values"),
             ({"vendor": [10**4000] * 10 + [1] * 199_000}, "200,000 JSON keys and values"),
+            ({"vendor": ["\n" * 40_000] + [1] * 199_000}, "200,000 JSON keys and values"),
             ({"vendor": [[]] * 20_000}, "arrays and objects"),
             ({"logit_bias": dict.fromkeys(KEYS, 1), "n": 16}, "`logit_bias` times"),
             ({"vllm_xargs": KEYS}, "over 8 KiB"),

@@ -22,7 +22,7 @@ def _turn_start(_: None) -> list[float]:
 async def give_way() -> None:
     """Wait for the event loop's next turn, where a request's many tasks have had their share of this one."""
     start = _turn_start(None)
-    while start and time.thread_time() > start[0] + _TURN_SECONDS:
+    while start and time.thread_time() > start[0] + _TURN_SECONDS:  # noqa: ASYNC110
         await asyncio.sleep(0)
     if not start:
         start.append(time.thread_time())

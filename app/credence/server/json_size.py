@@ -3,7 +3,7 @@
 from credence.errors import RequestError
 
 MAX_VALUES = 200_000  # keys count too
-_DIGITS_A_VALUE = 16  # a long number takes quadratic time
+_SLOW_BYTES_A_VALUE = 16  # of digits and backslashes, which take longest to parse
 # An array or an object takes up to 200 bytes of memory, and two or three of the body.
 FREE_CONTAINERS, BYTES_A_CONTAINER = 10_000, 16
 
@@ -12,7 +12,7 @@ class ValueCounter:
     """Fed a body in parts, it refuses one that holds too much, without parsing it."""
 
     def __init__(self) -> None:
-        self._bytes = self._containers = self._separators = self._digits = 0
+        self._bytes = self._containers = self._separators = self._slow_bytes = 0
         self._in_string = False
         self._open_escape = b""
 
@@ -25,8 +25,8 @@ class ValueCounter:
         self._in_string ^= len(pieces) % 2 == 0
         self._containers += syntax.count(b"[") + syntax.count(b"{")
         self._separators += syntax.count(b",") + syntax.count(b":")
-        self._digits += len(syntax) - len(syntax.translate(None, b"0123456789"))
-        if self._containers + self._separators + self._digits // _DIGITS_A_VALUE > MAX_VALUES:
+        self._slow_bytes += len(syntax) - len(syntax.translate(None, b"0123456789")) + part.count(b"\\")
+        if self._containers + self._separators + self._slow_bytes // _SLOW_BYTES_A_VALUE > MAX_VALUES:
             raise RequestError(
                 f"The request body holds over {MAX_VALUES:,} JSON keys and values.", status=413
             )
