@@ -116,8 +116,7 @@ class Clusters:
         return same_solutions(a.terms, b.terms, same_quantity)
 
     async def _same_meaning(self, a: Statement, b: Statement) -> bool:
-        """Whether one statement entails the other, or both have one focus and neither contradicts the "
-        "other."""
+        """Whether neither contradicts the other, and they share a focus or one entails the other."""
         asked = self._reader.asking[-_PREMISE_CHARACTERS:]
         texts = [f"{asked} {statement.sentence}" for statement in (a, b)]
         both_ways = await gather_or_cancel(
@@ -151,7 +150,10 @@ def _has_unit(claim: Claim) -> bool:
 
 
 def _share_focus(a: Statement, b: Statement) -> bool:
-    return bool(a.leading & b.leading) and not (a.is_name and b.is_name)
+    """Whether both lead with one word, and one holds the other's whole answer. Names need more."""
+    if not a.leading & b.leading or (a.is_name and b.is_name):
+        return False
+    return a.focus[0].words <= b.words or b.focus[0].words <= a.words
 
 
 async def cluster_numbers(messages: list[Json], replies: list[Reply], embedder: Embedder) -> list[int]:

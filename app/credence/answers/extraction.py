@@ -86,8 +86,7 @@ def boxed(text: str) -> str | None:
 
 
 def affirmed(text: str, question: str) -> str:
-    """The text without what it denies or takes back. A negation that repeats the question's denies "
-    "nothing."""
+    """The text without what it denies or takes back. Repeating the question's negation denies nothing."""
     asked = set(plain_words(question))
     asks_negative = NEGATION.search(question) or re.search(r"(?i)\b(?:incorrect|wrong|untrue)\b", question)
 

@@ -22,13 +22,15 @@ _IS_RIGHT = r"(?: (?:is|are|seems|would be) (?:the |my )?(?:\w+ly )?(?:correct|r
 
 def options_in(question: str) -> dict[str, str]:
     """The last run of lines labelled A, B, C and so on."""
-    options: dict[str, str] = {}
-    for label, text in _OPTION.findall(question):
-        if label in "Aa" and (label == "A" or "A" not in options):
-            options = {label: text}
-        elif options and ord(label) == ord(next(iter(options))) + len(options):
-            options[label] = text
-    return options if len(options) > 1 else {}
+    for first in "Aa":
+        if before := re.match(rf"(?sm).*^(?=[ \t]{{0,8}}[(\[]?{first}[.):\]][ \t])", question):
+            options: dict[str, str] = {}
+            for label, text in _OPTION.findall(question, before.end()):
+                if ord(label) == ord(first) + len(options):
+                    options[label] = text
+            if len(options) > 1:
+                return options
+    return {}
 
 
 def chosen_labels(options: Mapping[str, str], reply: str, question: str = "") -> frozenset[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from credence.answers.extraction import NEGATION, SENTENCE_END, STATED, affirmed
-from credence.answers.words import EMPTY_WORDS, PLACE_PREFIXES, TITLES, plain_words
+from credence.answers.words import EMPTY_WORDS, PLACE_PREFIXES, TITLES, UNSPACED, plain_words
 
 # The answer is near a reply's start or its end. This also bounds the work.
 _CHARACTERS = 400
@@ -145,7 +145,7 @@ class StatementReader:
         tokens = _TOKEN.findall(text)
         phrases: list[Phrase] = []
         between: list[str] = []
-        for before, token, after in zip(["."] + tokens, tokens, [*tokens[1:], "."], strict=False):  # noqa: RUF005
+        for before, token, after in zip([".", *tokens], tokens, [*tokens[1:], "."], strict=False):
             is_name = self._is_name(before, token, after)
             # A letter or a numeral is read with the word before it: vitamin A, Henry VIII.
             plain = plain_words(f"x {token}")[1:] if is_name else plain_words(token.lower())
@@ -224,7 +224,8 @@ def same_words(a: Statement, b: Statement) -> bool | None:
             return False  # a later item of a list
         if one.focus and (one.focus_words if one.is_name else one.words) <= other.words:
             return True
-    return None
+    # The models know English.
+    return False if re.search(f"[{UNSPACED}\u0370-\u06ff]{{2}}", a.gist + b.gist) else None
 
 
 def _same_name(a: frozenset[str], b: frozenset[str]) -> bool:

@@ -56,8 +56,7 @@ def core_words(accepted: str) -> list[str]:
 
 
 def answering_part(question: Question, reply: str) -> str:
-    """The part of a reply that commits to an answer: what it states as such, without disclaimers and "
-    "guesses."""
+    """The part of a reply that commits to an answer, without disclaimers and guesses."""
     stated = list(re.finditer(STATED, reply))[-1:]
     if box := boxed(reply):
         reply = plain_notation(box)

@@ -10,7 +10,8 @@ _FILLERS = frozenset({"a", "an", "the", "and", "of"})
 UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\uac00-\ud7af"
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"  # Indic vowel signs are not `\w`
 _WORD = re.compile(
-    rf"[{UNSPACED}]|(?:(?<![\w)%-])-)?\d+(?:\.\d+)?|"
+    rf"[{UNSPACED}]|\b[a-z]{{1,3}}\d+[a-z][a-z\d]*|"  # H2O2 does not hold H2O
+    r"(?:(?<![\w)%-])-)?\d+(?:\.\d+)?|"
     # A sign that ends a short word is part of a name: C++, F#, O-, Na+, A*.
     rf"{_LETTER}{{1,2}}(?:\+\+|[+#♭]|-(?! (?:and|or) \w+-)|(?<=\b[a-e])\*)(?![a-z*])(?:(?<=[+#♭])|(?!\w))|"
     rf"{_LETTER}+"
