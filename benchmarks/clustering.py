@@ -72,7 +72,7 @@ def report(right, agree):
     return ", ".join([*parts, sizes])
 
 
-async def main(data_dir, count="100", file="triviaqa.dev.jsonl"):
+async def main(data_dir, count="90", file="triviaqa.dev.jsonl"):
     questions = sample_questions(load_questions(Path(data_dir, file)), int(count))
     samples = await samples_of(questions)
     jobs = [
