@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from released import released_verdicts
 
 from credence.answers.grading import is_right
 from credence.answers.judge import Grader
@@ -18,6 +17,7 @@ from credence.answers.reply import Reply
 from credence.concurrency import gather_or_cancel
 from credence.data.files.loading import load_questions
 from credence.hashing import digest
+from released import released_verdicts
 
 LABELS = Path(__file__).with_name("grading_labels.jsonl")
 
