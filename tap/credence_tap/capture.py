@@ -4,6 +4,7 @@ The next matrix product needs a norm's output in memory anyway, so the compiler 
 the hook. That is not so for the residual stream, where a hook changes texts.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ import torch
 from credence_tap.errors import UnsupportedError
 
 FIRST_NORMS = ("input_layernorm", "operator_norm", "attention_norm", "ln_1", "norm_1", "norm")
+FINAL_NORMS = ("norm", "final_layernorm", "final_layer_norm", "ln_f", "norm_f", "embedding_norm")
 
 
 def _keep(buffer: torch.Tensor, states: torch.Tensor) -> None:
@@ -38,20 +40,38 @@ def _hook(norm: torch.nn.Module, args: Any, output: Any) -> None:
 
 def first_norm(model: Any, count: int, layer: int) -> torch.nn.Module:
     """The norm that block `layer` starts with, in a model of `count` blocks."""
-    if hasattr(model, "get_language_model"):
-        model = model.get_language_model()
-    for blocks in model.modules():
-        if not isinstance(blocks, torch.nn.ModuleList) or len(blocks) != count:
-            continue
+    for _, blocks in _stacks(model, count):
         if type(blocks[layer]).__name__ == "PPMissingLayer":
             raise UnsupportedError(f"Block {layer} must lie on the last pipeline stage.")
-        children = dict(blocks[layer].named_children())
-        for name in FIRST_NORMS:
-            if name in children:
-                if hasattr(children[name], "forward_fused"):
-                    raise UnsupportedError("This model fuses its norms, which bypasses the tap's hook.")
-                return children[name]
+        if (norm := _child(blocks[layer], FIRST_NORMS)) is not None:
+            return norm
     raise UnsupportedError(f"Block {layer} of this model starts with no norm that the tap knows.")
+
+
+def final_norm(model: Any, count: int) -> torch.nn.Module:
+    """The norm between the last block and the logits."""
+    for decoder, _ in _stacks(model, count):
+        if (norm := _child(decoder, FINAL_NORMS)) is not None:
+            return norm
+    raise UnsupportedError("This model ends with no norm that the tap knows.")
+
+
+def _stacks(model: Any, count: int) -> Iterator[tuple[torch.nn.Module, torch.nn.ModuleList]]:
+    """Each list of `count` blocks, after the module that holds it."""
+    if hasattr(model, "get_language_model"):
+        model = model.get_language_model()
+    for holder in model.modules():
+        for child in holder.children():
+            if isinstance(child, torch.nn.ModuleList) and len(child) == count:
+                yield holder, child
+
+
+def _child(module: torch.nn.Module, names: tuple[str, ...]) -> torch.nn.Module | None:
+    children = dict(module.named_children())
+    norm = next((children[name] for name in names if name in children), None)
+    if hasattr(norm, "forward_fused"):
+        raise UnsupportedError("This model fuses its norms, which bypasses the tap's hook.")
+    return norm
 
 
 def attach(norm: torch.nn.Module, buffer: torch.Tensor) -> None:

@@ -41,7 +41,8 @@ class Service:
         return cls(engine, statuses[0]["layers"])
 
     def status(self) -> dict[str, Any]:
-        return {"protocol": PROTOCOL, "active": True, "layers": self.layers, "width": self.width}
+        state = {"protocol": PROTOCOL, "active": True, "layers": self.layers, "width": self.width}
+        return state | {"sampling": self._engine.model_config.get_diff_sampling_param()}
 
     async def require(self, source: str) -> None:
         """Raises unless the workers can give rows of `source`."""

@@ -20,10 +20,11 @@ LOGIT_CHUNK = 64
 
 
 class Source(NamedTuple):
-    """A layer's buffer, and the weight and bias to project it with, or None for raw states."""
+    """A layer's buffer, and the weight and bias to project it with, or the buffer to set beside it."""
 
     buffer: torch.Tensor
     linear: tuple[torch.Tensor, torch.Tensor] | None = None
+    beside: torch.Tensor | None = None
 
 
 class Step:
@@ -91,9 +92,11 @@ def _project(source: Source, rows: list[int]) -> list[torch.Tensor]:
     parts = []
     for i in range(0, len(rows), STATE_CHUNK):
         states = _take(source.buffer, rows[i : i + STATE_CHUNK]).float()
-        parts.append(
-            _to_host(torch.nn.functional.linear(states, *source.linear) if source.linear else states)
-        )
+        if source.linear is not None:
+            states = torch.nn.functional.linear(states, *source.linear)
+        if source.beside is not None:
+            states = torch.cat([states, _take(source.beside, rows[i : i + STATE_CHUNK]).float()], dim=1)
+        parts.append(_to_host(states))
     return parts
 
 

@@ -32,6 +32,7 @@ class WorkerTap:
         self._worker, self._config = worker, worker.vllm_config
         self._reason: str | None = None  # Why the tap is off.
         self._layers: list[int] = []
+        self._buffers: list[torch.Tensor] = []
         self._raw: dict[str, Source] = {}
         self._store = Store(self._load_projection)
         self._answers = False  # Whether this is the rank whose output the scheduler gets.
@@ -56,7 +57,7 @@ class WorkerTap:
                 self._attach()
         except Exception as error:
             self._turn_off(error)
-            if not self._raw:
+            if not self._buffers:
                 self._config.additional_config.pop(HOOKED_KEY, None)
         return result
 
@@ -64,17 +65,22 @@ class WorkerTap:
         settings.check_mode(self._config, bool(envs.VLLM_USE_RUST_FRONTEND))
         extra, count = self._config.additional_config, self._config.model_config.get_total_num_hidden_layers()
         self._layers = settings.choose_layers(extra.get(KEY), count)
-        extra[HOOKED_KEY] = self._layers  # Before loading, since some models copy the configuration.
+        # Before loading, since some models copy the configuration.
+        extra[HOOKED_KEY] = [*self._layers, count]
 
     def _attach(self) -> None:
         runner, model = self._worker.model_runner, self._config.model_config
         count = model.get_total_num_hidden_layers()
         shape = self._config.scheduler_config.max_num_batched_tokens, model.get_hidden_size()
         norms = [capture.first_norm(runner.get_model(), count, layer) for layer in self._layers]
+        # With the final state beside each raw one, a fit needs no reads for the read's heads.
+        norms.append(capture.final_norm(runner.get_model(), count))
         buffers = [torch.zeros(shape, dtype=model.dtype, device=self._worker.device) for _ in norms]
-        for layer, norm, buffer in zip(self._layers, norms, buffers, strict=True):
+        for norm, buffer in zip(norms, buffers, strict=True):
             capture.attach(norm, buffer)
-            self._raw[f"{RAW_PREFIX}{layer}"] = Source(buffer)
+            self._buffers.append(buffer)
+        for layer, buffer in zip(self._layers, buffers[:-1], strict=True):
+            self._raw[f"{RAW_PREFIX}{layer}"] = Source(buffer, beside=buffers[-1])
         if hasattr(runner, "model_memory_usage"):
             runner.model_memory_usage += sum(buffer.nbytes for buffer in buffers)
         if get_tp_group().rank_in_group == 0:  # Every rank has the whole state.
@@ -123,7 +129,7 @@ class WorkerTap:
         self._tapping = not self._orders.keys().isdisjoint(scheduled.num_scheduled_tokens)
         if self._tapping:
             with torch.inference_mode():
-                for buffer, _ in self._raw.values():  # A row that no hook writes must not pass for a new one.
+                for buffer in self._buffers:  # A row that no hook writes must not pass for a new one.
                     buffer[: scheduled.total_num_scheduled_tokens, 0].fill_(torch.nan)
 
     def _around_sampler(

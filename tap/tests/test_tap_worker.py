@@ -56,7 +56,8 @@ class Worker:
 
     def __init__(self, norm: str = "input_layernorm", microbatching: bool = False) -> None:
         self.model_runner, self.sampler, self.bypass = self, Sampler(), False
-        self.model = torch.nn.ModuleList(torch.nn.ModuleDict({norm: torch.nn.Identity()}) for _ in range(4))
+        blocks = torch.nn.ModuleList(torch.nn.ModuleDict({norm: torch.nn.Identity()}) for _ in range(4))
+        self.model = torch.nn.ModuleDict({"layers": blocks, "norm": torch.nn.Identity()})
         self.vllm_config = config = MagicMock(additional_config={}, speculative_config=None)
         config.model_config = MagicMock(
             runner_type="generate", is_encoder_decoder=False, is_diffusion=False, dtype=torch.float32
@@ -81,7 +82,8 @@ class Worker:
 
     def execute_model(self, scheduled: Any) -> None:
         if not self.bypass:
-            self.model.get_submodule("2.input_layernorm")(torch.tensor([[3.0, 4.0]]))
+            self.model.get_submodule("layers.2.input_layernorm")(torch.tensor([[3.0, 4.0]]))
+            self.model["norm"](torch.tensor([[5.0, 6.0]]))
 
     def sample_tokens(self) -> Any:
         starts = np.array([0, 1])
@@ -113,11 +115,11 @@ def test_rows_come_only_once_an_api_server_is_there_to_take_them(tap_class: Any)
     worker = start(tap_class)
     assert step(worker) is None
     assert worker.credence_tap_open() == {"reason": None, "layers": [2]}
-    assert step(worker)["r"].data == np.array([3, 4], "<f4").tobytes()
+    assert step(worker)["r"].data == np.array([3, 4, 5, 6], "<f4").tobytes()
 
 
 def test_the_compile_cache_key_names_the_layers_exactly_when_they_are_hooked(tap_class: Any) -> None:
-    assert start(tap_class).vllm_config.additional_config == {"credence_tap_hooked": [2]}
+    assert start(tap_class).vllm_config.additional_config == {"credence_tap_hooked": [2, 4]}
     unknown, refused = start(tap_class, norm="other"), start(tap_class, microbatching=True)
     for worker, reason in [(unknown, "no norm"), (refused, "microbatching")]:
         assert worker.vllm_config.additional_config == {}

@@ -72,7 +72,7 @@ def _check(options: argparse.Namespace, flags: list[str]) -> Iterator[Verdict]:
         yield Verdict(True, f"The tap is active on layer {layer}, of width {width}")
         name, weight, bias = upload_projection(client, layer, width)
         projected = ask(client, served, {KEY: name}, PROJECTION_OUTPUTS)
-        raw = ask(client, served, {KEY: f"{RAW_PREFIX}{layer}", f"{KEY}_from": 0}, width)
+        raw = ask(client, served, {KEY: f"{RAW_PREFIX}{layer}", f"{KEY}_from": 0}, 2 * width)
         yield verdicts.same_answers(plain * 2, projected + raw)
         yield verdicts.carried_logprobs(projected + raw)
         yield verdicts.cost(_cost_ratios(client, served, name, options), options.max_cost)
@@ -86,10 +86,12 @@ def _check(options: argparse.Namespace, flags: list[str]) -> Iterator[Verdict]:
     except Exception as error:
         raise CheckError(f"transformers could not compute the states to compare with: {error!r}") from None
     expected = [
-        rows[len(answer.prompt_ids) - 1 :] @ weight.T + bias
+        rows[len(answer.prompt_ids) - 1 :, :width] @ weight.T + bias
         for answer, rows in zip(projected, states[len(raw) :], strict=True)
     ]
-    yield verdicts.close_rows("Raw rows against transformers", [a.rows for a in raw], states[: len(raw)])
+    for label, half in (("Raw rows", slice(width)), ("Final states", slice(width, None))):
+        ours, theirs = [a.rows[:, half] for a in raw], [rows[:, half] for rows in states[: len(raw)]]
+        yield verdicts.close_rows(f"{label} against transformers", ours, theirs)
     yield verdicts.close_rows("Projected rows against transformers", [a.rows for a in projected], expected)
 
 

@@ -14,6 +14,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from credence.engines.http_client import HttpClient
+from credence.engines.vllm.bundled_tap import plugin_path
 from credence.errors import CredenceError, EngineError
 
 logger = logging.getLogger(__name__)
@@ -31,12 +32,12 @@ exec "$@" 3<&-
 
 @asynccontextmanager
 async def launched_vllm(command: str, model: str) -> AsyncIterator[HttpClient]:
-    """A client of a vLLM that is up. It listens on loopback, behind a key that only we hold."""
+    """A client of a vLLM that is up, with the tap. It listens on loopback, behind a key that only we hold."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [word.replace("{model}", model) for word in shlex.split(command)]
     arguments += ["--host", "127.0.0.1", "--port", str(port)]
-    with closing(_Child(arguments, secrets.token_urlsafe())) as child:
+    with plugin_path() as plugin, closing(_Child(arguments, secrets.token_urlsafe(), plugin)) as child:
         await child.start()
         try:
             async with HttpClient(f"http://127.0.0.1:{port}/v1", child.api_key) as client:
@@ -53,15 +54,17 @@ async def launched_vllm(command: str, model: str) -> AsyncIterator[HttpClient]:
 class _Child:
     process: asyncio.subprocess.Process
 
-    def __init__(self, arguments: list[str], api_key: str) -> None:
+    def __init__(self, arguments: list[str], api_key: str, plugin: str) -> None:
         self._arguments = arguments
+        self._plugin = plugin
         self.api_key = api_key
         self._lifeline = os.pipe()
 
     async def start(self) -> None:
         # The `vllm` extra puts its command beside our interpreter, which may not be on PATH.
         path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-        environment = os.environ | {"PATH": path, "VLLM_API_KEY": self.api_key}
+        packages = os.pathsep.join(filter(None, [self._plugin, os.environ.get("PYTHONPATH")]))
+        environment = os.environ | {"PATH": path, "PYTHONPATH": packages, "VLLM_API_KEY": self.api_key}
         if not shutil.which(self._arguments[0], path=path):
             raise CredenceError(
                 f"Cannot run `{self._arguments[0]}`: there is no such program. Install Credence's `vllm` "
