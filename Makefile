@@ -5,11 +5,10 @@ BIN := .venv/bin
 export OPENAI_SPEC ?= $(abspath $(wildcard ../shared/data/openai-openapi.yaml))
 
 DATA ?= ../shared/data
-PEERS := uqlm litellm transformers polygraph
+PEERS := uqlm litellm llama polygraph
 # uqlm holds NumPy at 1, which the newest pyarrow refuses.
 PEER_uqlm := torch==2.13.0 uqlm==0.6.7 langchain-openai 'pyarrow<22'
 PEER_litellm := 'litellm[proxy]<1.113'
-PEER_transformers := torch==2.13.0 'transformers[serving]==5.27.1' pillow requests
 PEER_polygraph := torch==2.13.0 lm-polygraph==0.7.0
 
 .PHONY: run test test-vllm test-package test-deploy test-clients bench
@@ -26,6 +25,7 @@ test: .venv/.installed
 
 test-vllm: .venv/.installed .venv-vllm/.installed
 	$(BIN)/pytest -m vllm
+	CREDENCE_TAP=0 $(BIN)/pytest -m vllm --ignore tests/test_tap.py --ignore tests/test_other_models.py
 
 test-package: .venv/.installed
 	$(BIN)/pytest -m package
@@ -45,6 +45,11 @@ bench: .venv/.installed .venv-vllm/.installed $(PEERS:%=.venv-peers/%/.installed
 
 examples/node_modules: examples/package.json
 	npm install --prefix examples --no-package-lock --no-audit --no-fund
+	touch $@
+
+.venv-peers/llama/.installed: .venv/.installed
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge 'llama.cpp=*=cpu*'
+	$(BIN)/pip install --quiet --no-deps --target $(@D)/python gguf
 	touch $@
 
 .venv-peers/%/.installed:

@@ -57,8 +57,8 @@ def eight_bit_model():
     path = Path("runs/default-q8.gguf")
     if not path.exists():
         weights = snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"])
-        convert = [PEERS / "llama/bin/python", PEERS / "llama/bin/convert_hf_to_gguf.py"]
-        subprocess.run([*convert, weights, "--outtype", "q8_0", "--outfile", path], check=True)
+        convert = [sys.executable, Path(__file__).with_name("peers") / "to_gguf.py"]
+        subprocess.run([*convert, weights, path], env={"PYTHONPATH": PEERS / "llama/python"}, check=True)
     return path
 
 

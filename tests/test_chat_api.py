@@ -135,8 +135,8 @@ async def test_logprobs_come_when_asked_for(client):
     ("change", "reason"),
     [
         ({"max_tokens": None, "max_completion_tokens": 2}, "truncated"),
-        ({"stop": " is"}, "truncated"),
-        ({"temperature": 1.5, "seed": 1, "max_tokens": 4}, "out_of_scope"),
+        ({"stop": " of"}, "truncated"),
+        ({"temperature": 1.5, "seed": 1, "max_tokens": 2}, "out_of_scope"),
         ({"frequency_penalty": 1.0}, "out_of_scope"),
     ],
 )

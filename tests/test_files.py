@@ -161,7 +161,7 @@ def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
         ("q.jsonl", [ROW, {"answers": ["x"]}], "line 2: there is no `question`"),
         ("q.jsonl", [ROW, ROW | {"answers": []}], "line 2: `answers` is empty"),
         ("q.jsonl", [ROW, ROW | {"task": "essay"}], "line 2: `task`"),
-        ("q.jsonl", [ROW, ROW | {"task": "math"}], "line 2: .*must be numbers"),
+        ("q.jsonl", [ROW, ROW | {"task": "math"}], "line 2: .*must be formulas, or numbers"),
         ("q.jsonl", [ROW, ROW | {"task": "choice"}], "line 2: .*go together"),
         ("q.jsonl", [ROW, ROW | {"choices": ["Rome", "Oslo"]}], "line 2: .*labels"),
         ("q.jsonl", [ROW | {"choices": ["a", "b", "c"], "answers": 1}] * 2, "line 1: .*from 0 or from 1"),
@@ -177,7 +177,7 @@ def test_numbers_are_graded_as_numbers_and_a_chat_is_asked_as_it_is(tmp_path):
         ("q.csv", "question,answer,is_correct\nWhy?,a,\n", "line 2: .*right or wrong"),
         ("q.csv", "question,correct\nWhy?,Because\n", "answers=correct"),
         ("q.csv", "question\nWhy?\n", "--no-labels"),
-        ("q.csv", "question,answer\n" + "Sum?,7\n" * 9 + "Sum?,1 234\n", "line 11: .*`1 234`"),
+        ("q.csv", "question,answer\n" + "Sum?,7\n" * 9 + "Sum?,1 23\n", "line 11: .*`1 23`"),
         ("q.csv", "question;answer\nSum?;7\nSum?;1.250\n", "line 3: .*`1.250` is not plainly one"),
         ("q.csv", "question,context,answer\nWho?,A text.\n", "line 2: a cell is missing"),
         ("q.jsonl", [ROW | {"choices": list("CDKE"), "answers": "C"}], "row 1: .*letter or its text"),
@@ -213,6 +213,12 @@ def test_a_bad_or_ambiguous_file_names_the_cause(tmp_path, name, content, cause)
 def test_the_file_settles_how_an_answer_is_graded(tmp_path, cells, expected):
     found = load(tmp_path, "q.csv", "question;answer\n" + "".join(f"Q?;{cell}\n" for cell in cells))
     assert [(q.task, *q.answers) for q in found] == expected
+
+
+def test_a_math_answer_may_be_a_formula_or_have_a_unit(tmp_path):
+    answers = [r"\frac{\sqrt{3}}{2}", "x^2+1", "7 minutes"]
+    rows = [{"question": "What?", "answer": answer, "task": "math"} for answer in answers]
+    assert [(q.task, *q.answers) for q in load(tmp_path, "q.jsonl", rows)] == [("math", a) for a in answers]
 
 
 @pytest.mark.parametrize(("other", "label"), [("B", "C"), ("tin", "A")])

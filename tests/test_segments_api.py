@@ -5,10 +5,13 @@ from contextlib import aclosing
 
 import pytest
 
+from credence.adapter.format import load_adapter
+from credence.adapter.scope import settings_of
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
 from credence.scoring.lookahead import revised_scores
 from credence.settings import STRATEGIES
+from credence.shipped import ADAPTERS
 from support import MODEL, chunks_of, eventually, scripted_api, serve, text_of, user
 
 ASK = {"messages": user("Where?")}
@@ -228,17 +231,20 @@ async def test_real_look_ahead_leaves_the_answer_and_counts_its_tokens(client):
     assert column(ahead.choices[0].confidence)[0] != column(plain.choices[0].confidence)[0]
 
 
-async def test_stop_below_ends_generation_in_a_real_engine(client, running_requests):
-    endless = PROBLEM | {"max_tokens": 1900, "logit_bias": {"2": -100}}
+async def test_stop_below_ends_generation_in_a_real_engine(engine, running_requests):
+    endless = PROBLEM | {"max_tokens": 400, "logit_bias": {"2": -100}}
     options = {"confidence": {"segments": "periodic", "stop_below": 1}}
-    reply = await client.chat.completions.create(**endless, extra_body=options)
-    assert reply.choices[0].confidence["stopped"]
-    assert reply.usage.completion_tokens < 100
+    adapter = load_adapter(ADAPTERS / "smollm2-135m")
+    adapter.scope.settings.append(settings_of(endless))  # only a calibrated score cuts
+    async with serve(engine, [adapter]) as server, HttpClient(server.url) as client:
+        reply = await client.call("chat/completions", endless | options)
+        assert reply["choices"][0]["confidence"]["stopped"]
+        assert reply["usage"]["completion_tokens"] < 100
 
-    async def idle():
-        return await running_requests() == 0
+        async def idle():
+            return await running_requests() == 0
 
-    assert await eventually(idle, seconds=10)
+        assert await eventually(idle, seconds=10)
 
 
 async def test_a_real_model_expects_more_of_an_easy_question(server):

@@ -28,13 +28,13 @@ class RunStore:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             os.close(os.open(path, os.O_CREAT, _PRIVATE))
+            with suppress(PermissionError):  # another user's, who has shared it
+                path.chmod(_PRIVATE)  # before SQLite opens its journals, which get the same mode
             self._database = sqlite3.connect(path, isolation_level=None, timeout=60)
             [version] = self._database.execute("PRAGMA user_version").fetchone()
             if version not in (0, FORMAT_VERSION):
                 self.close()
                 raise CredenceError(f"{path} has run format {version}. Upgrade Credence to open it.")
-            with suppress(PermissionError):  # another user's, who has shared it
-                path.chmod(_PRIVATE)  # SQLite gives its journals the same mode
             self._database.executescript(f"""
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;

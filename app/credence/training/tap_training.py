@@ -23,7 +23,7 @@ _SPANS_FOR_MOMENTS = 500
 
 @dataclass(frozen=True)
 class TapSettings:
-    """benchmarks/tap_choices.py chose these on validation questions."""
+    """benchmarks/tap_choices.py compares these with others on validation questions."""
 
     pools: tuple[Pool, ...] = ("before", "last", "mean", "surprising")
     attention_pools: int = 2  # of each member

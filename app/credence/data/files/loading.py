@@ -25,6 +25,7 @@ _NUMERIC_SHARE = 0.9
 _LOOKS_NUMERIC = re.compile(r"[-+−$€£(]*[\d.,][\d.．,'’\s/]*(?:[-)%€]|[eE][-+]?\d\d?)?")
 _SCIENTIFIC = re.compile(r"-?\d+(?:\.\d+)?[eE][-+]?\d\d?")
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_MATHEMATICAL = re.compile(r"[\d\\^=+π√]")
 _PLAIN = Export("", "")
 
 _Drafts = list[tuple[Row, Json]]
@@ -117,10 +118,11 @@ def _settle_tasks(drafts: _Drafts) -> None:
             if _SCIENTIFIC.fullmatch(own[index]):
                 own[index] = f"{Decimal(own[index]).normalize():f}"
             is_unclear = "," in answer or (_DOTTED_THOUSANDS.fullmatch(own[index]) and not has_points)
-            if (row.decimal_comma and is_unclear) or parse_number(own[index]) is None:
+            is_formula = answer not in numbers and _MATHEMATICAL.search(answer)
+            if not is_formula and ((row.decimal_comma and is_unclear) or parse_number(own[index]) is None):
                 raise CredenceError(
-                    f"{row.place}: the answers of a `math` question must be numbers such as 1234.5, and "
-                    f"`{printable(answer)}` is not plainly one. Write it with a decimal point and no "
-                    "thousands mark, in a file separated by commas. To compare it as text, set `task` to "
-                    "`short`."
+                    f"{row.place}: the answers of a `math` question must be formulas, or numbers such as "
+                    f"1234.5, and `{printable(answer)}` is not plainly one. Write it with a decimal point "
+                    "and no thousands mark, in a file separated by commas. To compare it as text, set "
+                    "`task` to `short`."
                 )
