@@ -118,15 +118,20 @@ class FakeVllm:
         return shipped.model_copy(update=identity | {"canaries": canaries, "tap": None})
 
     async def replayed_adapter(self):
-        """The shipped test adapter with its tap, whose rows this engine then sends at their real size."""
-        adapter, self.taps = await self.adapter(), True
-        adapter.tap = load_adapter(ADAPTERS / "smollm2-135m").tap
-        self.tap_state["layers"], self.projections[adapter.tap.tap.name] = [adapter.tap.layer], None
-        self.projections[f"raw:{adapter.tap.layer}"] = None
-        row = np.ones(len(adapter.tap.tap.bias), "<f4")
+        """The shipped test adapter with tap heads of a fit's size, whose rows this engine then sends."""
+        from credence.training.tap_training import TapSettings  # it imports torch
+
+        adapter, self.taps, settings = await self.adapter(), True, TapSettings()
+        slopes = [1.0] * (settings.members * settings.attention_pools)
+        count = len(settings.pools) + 2 * len(slopes)
+        rows = Matrix.of(np.full((count, 2), 1e-3), np.zeros(count))
+        adapter.tap = await self.scripted_tap(
+            adapter, rows=rows, pools=list(settings.pools), surprisal_slopes=slopes
+        )
+        row = np.full(len(adapter.tap.tap.bias), -1e-3, "<f4")
         self.rows = lambda name, texts: base64.b64encode(row.tobytes() * len(texts)).decode()
         for head in adapter.tap.heads.values():
-            head.canary_rows = np.ones_like(head.canary_rows).tolist()
+            head.canary_rows = np.full_like(head.canary_rows, row[0]).tolist()
         return adapter
 
     async def scripted_adapter(self, **parts):
@@ -156,14 +161,14 @@ class FakeVllm:
             adapter.tap = await self.scripted_tap(adapter)
         return adapter
 
-    async def scripted_tap(self, adapter):
+    async def scripted_tap(self, adapter, **shape):
         heads = {}
         for purpose in adapter.readouts:
             names = TAP_FEATURES[purpose]
             rows = Matrix.of(np.array([[1, 0]]), np.zeros(1))
             never = Matrix.of(np.array([[0, -1]]), np.zeros(1))
             head = {"pools": ["last"], "surprisal_slopes": [], "weights": [0] * len(names), "bias": 0}
-            heads[purpose] = TapHead(rows=rows, scope_tests=never, features=names, **head)
+            heads[purpose] = TapHead(scope_tests=never, features=names, **head | {"rows": rows} | shape)
         shared = {
             name: getattr(adapter, name) for name in ("held_out", "segments", "votes", "sca", "evidence")
         }

@@ -1,13 +1,17 @@
 """The commands as users run them, on a real model."""
 
 import json
+import os
 import re
 
 import pytest
 
+from credence.adapter.format import load_adapter
 from credence.data.generated.arithmetic import arithmetic_questions
 from credence.data.generated.word_problems import word_problems
-from support import CREDENCE, MODEL, run, serve
+from credence.engines.http_client import HttpClient
+from credence.engines.vllm.engine import VllmEngine
+from support import CREDENCE, MODEL, run, serve, user
 
 
 def write_questions(path, questions):
@@ -23,13 +27,15 @@ def engine_options(request):
     return ["--engine-url", client.base_url, "--engine-api-key=" + client.api_key]
 
 
-async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
+async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options, request):
     sums = [q for q in arithmetic_questions(5000) if len(q.question) < 22 and int(q.answers[0]) <= 20]
     train = write_questions(tmp_path / "train.jsonl", sums[:260])
     test = write_questions(tmp_path / "test.jsonl", sums[260:340])
     common = [*engine_options, "--max-tokens", 16]
     questions = ["--data", train, "--samples", 0]
-    if "--engine-url" in engine_options:  # a state takes five reads there, so only the answers' are taken
+    is_remote = "--engine-url" in engine_options
+    signal = "read" if is_remote and os.environ.get("CREDENCE_TAP") == "0" else "tap"
+    if signal == "read":  # a state takes five reads then, so only the answers' are taken
         recipe = '[[sources]]\ndata = "train.jsonl"\nsamples = 0\nmax_tokens = 16\nprefixes = false\n'
         (tmp_path / "recipe.toml").write_text(recipe)
         questions = ["--recipe", "recipe.toml"]
@@ -56,6 +62,19 @@ async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options):
 
     _, table, _ = await run(CREDENCE, *evaluate, cwd=tmp_path)
     assert re.search(rf"Credence .*{result['auroc']:.3f}", table)
+
+    if is_remote:
+        adapter = load_adapter(tmp_path / "adapter")
+        engines = VllmEngine(request.getfixturevalue("vllm_client")), request.getfixturevalue("embedded")
+        remote, local = [await confidences(engine, adapter, sums[340:350]) for engine in engines]
+        assert {confidence["signal"] for confidence in remote + local} == {signal}
+        assert [c["score"] for c in remote] == pytest.approx([c["score"] for c in local], abs=0.02)
+
+
+async def confidences(engine, adapter, questions):
+    async with serve(engine, [adapter]) as server, HttpClient(server.url) as client:
+        asks = ({"messages": user(q.question), "temperature": 0, "max_tokens": 16} for q in questions)
+        return [(await client.call("chat/completions", ask))["choices"][0]["confidence"] for ask in asks]
 
 
 async def test_eval_measures_segments_and_sca(tmp_path):
