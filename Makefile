@@ -25,7 +25,7 @@ test: .venv/.installed
 
 test-vllm: .venv/.installed .venv-vllm/.installed
 	$(BIN)/pytest -m vllm
-	CREDENCE_TAP=0 $(BIN)/pytest -m vllm tests/test_real_vllm.py tests/test_commands.py
+	CREDENCE_TAP=0 $(BIN)/pytest -m vllm tests/test_real_vllm.py tests/test_chat_api.py
 
 test-package: .venv/.installed
 	$(BIN)/pytest -m package

@@ -1,7 +1,6 @@
 """The commands as users run them, on a real model."""
 
 import json
-import os
 import re
 
 import pytest
@@ -33,12 +32,6 @@ async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options, reque
     test = write_questions(tmp_path / "test.jsonl", sums[260:340])
     common = [*engine_options, "--max-tokens", 16]
     questions = ["--data", train, "--samples", 0]
-    is_remote = "--engine-url" in engine_options
-    signal = "read" if is_remote and os.environ.get("CREDENCE_TAP") == "0" else "tap"
-    if signal == "read":  # a state takes five reads then, so only the answers' are taken
-        recipe = '[[sources]]\ndata = "train.jsonl"\nsamples = 0\nmax_tokens = 16\nprefixes = false\n'
-        (tmp_path / "recipe.toml").write_text(recipe)
-        questions = ["--recipe", "recipe.toml"]
     fit = ["fit", *common, *questions, "--out-of-scope", 0, "--out", "adapter"]
     status, card, errors = await run(CREDENCE, *fit, cwd=tmp_path)
     assert status == 0, errors
@@ -63,11 +56,11 @@ async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options, reque
     _, table, _ = await run(CREDENCE, *evaluate, cwd=tmp_path)
     assert re.search(rf"Credence .*{result['auroc']:.3f}", table)
 
-    if is_remote:
+    if "--engine-url" in engine_options:
         adapter = load_adapter(tmp_path / "adapter")
         engines = VllmEngine(request.getfixturevalue("vllm_client")), request.getfixturevalue("embedded")
         remote, local = [await confidences(engine, adapter, sums[340:350]) for engine in engines]
-        assert {confidence["signal"] for confidence in remote + local} == {signal}
+        assert {confidence["signal"] for confidence in remote + local} == {"tap"}
         assert [c["score"] for c in remote] == pytest.approx([c["score"] for c in local], abs=0.02)
 
 

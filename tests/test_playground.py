@@ -38,7 +38,7 @@ async def page(browser):
 
 @pytest.fixture
 async def playground(page, fake):
-    fake.text = f"Good 🙂.\n\n{MARKUP}\n\n{'long' * 40}."
+    fake.text = f"Good 🙂.\n\n{MARKUP}\n\nlonglong{3**300}."
     fake.belief = lambda text: 0.8 if text.rstrip().endswith("🙂.") else 0.3
     async with serve(fake.engine, [await fake.scripted_adapter()], api_keys=("secret",)) as server:
         page.origin = server.url.removesuffix("v1")
