@@ -7,6 +7,8 @@ from tokenizers.decoders import DecodeStream
 
 from credence.engines.base import Json
 from credence.engines.deltas import Delta
+from credence.engines.embedded.call_guide import CallGuide
+from credence.engines.embedded.call_parser import CallParser
 from credence.engines.embedded.grammar import Grammar
 from credence.engines.embedded.options import Options
 from credence.engines.embedded.sampler import Sampler
@@ -23,7 +25,10 @@ class Choice:
         tokenizer: Any,
         end_tokens: frozenset[int],
         grammar: Grammar | None,
+        guide: CallGuide | None = None,
     ) -> None:
+        self._guide = guide
+        self._parser = CallParser() if guide and guide.use.mode != "none" else None
         self._grammar = grammar.copy() if grammar else None
         self._index = index
         self._options = options
@@ -38,6 +43,8 @@ class Choice:
         """`row` is the tap's, of the state that gave these logits."""
         if self._grammar:
             logits = self._grammar.masked(logits)  # as in vLLM, logprobs are taken after the mask
+        if self._guide:
+            logits = self._guide.masked(logits)
         token = self._sampler.choose(logits)
         if self._grammar:
             self._grammar.advance(token)
@@ -45,6 +52,8 @@ class Choice:
         ended = token in self._end_tokens
         # A token that holds part of a character gives no text until the character is whole.
         piece = "" if ended else self._decode(token)
+        if self._guide:
+            self._guide.advance(token, piece)
         text = self._stops.feed(piece)
         finish_reason = None
         if ended or self._stops.matched is not None:
@@ -55,6 +64,8 @@ class Choice:
             text += self._stops.flush()
         delta = Delta(self._index, text, token_ids=[token], rows=row)
         delta.finish_reason, delta.stop_reason = finish_reason, self._stops.matched
+        if self._parser:
+            self._take_calls(self._parser, delta)
         if row or self._options.logprobs:
             logprobs = logits.log_softmax(-1)
             delta.tokens, delta.logprobs = [self._spell(token) if ended else piece], [float(logprobs[token])]
@@ -62,7 +73,24 @@ class Choice:
                 delta.logprob_entries = [_entry(delta.tokens[0], logprobs[token]) | self._top(logprobs)]
         return delta
 
+    def _take_calls(self, parser: CallParser, delta: Delta) -> None:
+        """Move the delta's calls out of its content. Its tokens stay, tags included, for scoring."""
+        content, delta.tool_calls = parser.feed(delta.content or "")
+        if delta.finish_reason:
+            rest, calls = parser.flush()
+            content, delta.tool_calls = content + rest, delta.tool_calls + calls
+        # A reply that only calls has null content, and an empty reply has an empty one.
+        delta.content = content or ("" if delta.finish_reason and not parser.count else None)
+        # OpenAI and vLLM end the call of a named function with "stop".
+        if delta.finish_reason == "stop" and parser.count and isinstance(self._options.tool_choice, str):
+            delta.finish_reason = "tool_calls"
+
     def _decode(self, token: int) -> str:
+        piece = self._decode_step(token)
+        # Some tokenizers mark the tags as special, and decoding skips those.
+        return piece or (self._guide.tags.get(token, "") if self._guide else "")
+
+    def _decode_step(self, token: int) -> str:
         try:
             return self._decoder.step(self._tokenizer, token) or ""
         except Exception:  # tokenizers raises no narrower type when sampled bytes are not UTF-8

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pydantic_core
 import torch
-from jinja2 import TemplateError
 from tokenizers.decoders import DecodeStream
 from torch.nn.functional import cross_entropy
 from transformers import AutoTokenizer
@@ -20,18 +20,16 @@ from transformers import AutoTokenizer
 from credence import metrics
 from credence.engines.base import NEUTRAL_SAMPLING, Json, ServedModel, Tap
 from credence.engines.deltas import Chunk, Delta, joined
+from credence.engines.embedded.call_guide import CallGuide
 from credence.engines.embedded.choice import Choice
 from credence.engines.embedded.grammar import Grammars
+from credence.engines.embedded.messages import template_messages
 from credence.engines.embedded.network import Network
-from credence.engines.embedded.options import (
-    Options,
-    PromptOptions,
-    parse_options,
-    parse_prompt_options,
-    text_messages,
-)
+from credence.engines.embedded.options import Options, PromptOptions, parse_options, parse_prompt_options
 from credence.engines.embedded.scheduler import STEP_TOKENS, Job, Scheduler
+from credence.engines.embedded.template import ChatTemplate
 from credence.engines.embedded.token_tree import Node
+from credence.engines.embedded.tools import tool_use
 from credence.errors import CredenceError, EngineError, RequestError, unknown_model
 
 # Tokens in the cache that all requests share, and so the longest context. 0.7 GB for the default model.
@@ -62,6 +60,7 @@ class EmbeddedEngine:
         self._vocabulary_size: int = network.config.vocab_size
         self._model = ServedModel(name, name, min(network.config.max_position_embeddings, cache_tokens))
         self._grammars = Grammars(self._tokenizer, self._vocabulary_size)
+        self._template = ChatTemplate(self._tokenizer)
         self._network = network
         self.scheduler = Scheduler(network)
 
@@ -111,7 +110,7 @@ class EmbeddedEngine:
             raise RequestError("`logit_bias` names a token outside the vocabulary.", param="logit_bias")
         prompt = list(after) or await asyncio.to_thread(self._encode, options.messages, options)
         max_tokens = self._room_for_answer(options, len(prompt))
-        grammar = await asyncio.to_thread(self._grammars.compile, options.response_format)
+        choices = await asyncio.to_thread(self._choices, options, prompt, max_tokens, bool(after))
         chunk = partial(Chunk, f"chatcmpl-{uuid.uuid4().hex}", int(time.time()), options.model)
         mailbox = _Mailbox()
 
@@ -121,14 +120,9 @@ class EmbeddedEngine:
             mailbox.put(delta)  # from here on, the event loop's thread may change it
             return token
 
-        decoder = self._tokenizer.backend_tokenizer
-        choices = [
-            Choice(i, options, prompt, max_tokens, decoder, self._end_tokens, grammar)
-            for i in range(options.n)
-        ]
         jobs = [Job(prompt.copy(), options.cache_salt, partial(advance, c), mailbox.put) for c in choices]
         with self._running(jobs):
-            yield chunk([Delta(index, "") for index in range(options.n)], prompt)
+            yield chunk([Delta(index, None if options.tools else "") for index in range(options.n)], prompt)
             unfinished, generated = options.n, 0
             while unfinished:
                 delta = await mailbox.get()
@@ -212,16 +206,28 @@ class EmbeddedEngine:
         if model != self._model.name:
             raise unknown_model(model, [self._model.name])
 
+    def _choices(self, options: Options, prompt: list[int], max_tokens: int, goes_on: bool) -> list[Choice]:
+        # A continuation may start inside a call, so its text is left as it is.
+        use = None if goes_on else tool_use(options.tools, options.tool_choice, options.parallel_tool_calls)
+        if use and use.mode != "none":
+            self._template.require_known_calls()
+        grammar = self._grammars.compile(options.response_format, use)
+        calls = use and self._grammars.for_calls(use, text_is_free=grammar is None)
+        decoder, ends = self._tokenizer.backend_tokenizer, self._end_tokens
+        guides = [CallGuide(use, calls, ends) if use and calls else None for _ in range(options.n)]
+        return [
+            Choice(index, options, prompt, max_tokens, decoder, ends, grammar, guide)
+            for index, guide in enumerate(guides)
+        ]
+
     def _encode(self, source: str | list[Json], options: PromptOptions) -> list[int]:
         if not isinstance(source, str):
-            arguments, messages = options.template_arguments, text_messages(source)
+            arguments, messages = options.template_arguments, template_messages(source)
             self._require_short(sum(len(message["content"]) for message in messages))
-            try:
-                source = self._tokenizer.apply_chat_template(messages, tokenize=False, **arguments)
-            except (TemplateError, TypeError, ValueError) as error:
-                raise RequestError(
-                    f"The chat template refused the messages: {error}", param="messages"
-                ) from None
+            calls = [message["tool_calls"] for message in messages if "tool_calls" in message]
+            supplied = [calls, arguments.get("tools"), arguments.get("documents")]
+            self._require_short(len(pydantic_core.to_json(supplied)))
+            source = self._template.render(messages, arguments)
         self._require_short(len(source))
         # The batch call is the one that lets go of the interpreter lock.
         [encoding] = self._tokenizer.backend_tokenizer.encode_batch_fast([source], add_special_tokens=False)

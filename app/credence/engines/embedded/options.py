@@ -5,20 +5,18 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
 from credence.engines.base import Json
+from credence.engines.embedded.tools import functions_of
 from credence.errors import RequestError
-from credence.memo import once_a_request
+
+MAX_DOCUMENTS = 1024  # templates join them in quadratic time
 
 # Fields that change nothing in an answer.
 _IGNORED = frozenset(
-    {"stream", "user", "metadata", "service_tier", "safety_identifier", "parallel_tool_calls"}
+    {"stream", "user", "metadata", "service_tier", "safety_identifier"}
     | {"prompt_cache_key", "prompt_cache_retention", "store", "priority", "include_reasoning"}
 )
 # Fields that some clients always send, with the values that ask for nothing.
-_NEUTRAL: dict[str, list[Any]] = {
-    "tools": [[]],
-    "tool_choice": ["none", "auto"],
-    "modalities": [["text"]],
-}
+_NEUTRAL: dict[str, list[Any]] = {"modalities": [["text"]]}
 
 
 class PromptOptions(BaseModel):
@@ -28,17 +26,38 @@ class PromptOptions(BaseModel):
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False
     reasoning_effort: Literal["none"] | None = None
+    tools: SkipValidation[list[Any]] = []
+    documents: SkipValidation[list[Any]] = []
 
     @property
     def template_arguments(self) -> Json:
-        if reserved := {"chat_template", "tokenize"} & self.chat_template_kwargs.keys():
+        supplied = {
+            "tools": [f.for_template() for f in functions_of(self.tools)],
+            "documents": self._documents(),
+        }
+        supplied = {name: value for name, value in supplied.items() if value}
+        if reserved := {"chat_template", "tokenize", *supplied} & self.chat_template_kwargs.keys():
             raise RequestError(f"`{reserved.pop()}` cannot be set.", param="chat_template_kwargs")
         goes_on, opens = self.continue_final_message, self.add_generation_prompt
-        own = {
+        own = supplied | {
             "continue_final_message": goes_on,
             "add_generation_prompt": not goes_on if opens is None else opens,
         }
         return own | ({"enable_thinking": False} if self.reasoning_effort else {}) | self.chat_template_kwargs
+
+    def _documents(self) -> list[Json]:
+        given = self.documents
+        if (
+            not isinstance(given, list)
+            or len(given) > MAX_DOCUMENTS
+            or not all(isinstance(d, dict) for d in given)
+        ):
+            raise RequestError(
+                f"`documents` must be a list of at most {MAX_DOCUMENTS} objects, such as "
+                '{"title": ..., "text": ...}.',
+                param="documents",
+            )
+        return given
 
 
 class Options(PromptOptions):
@@ -65,6 +84,8 @@ class Options(PromptOptions):
     return_token_ids: bool = False
     cache_salt: str | None = None
     response_format: SkipValidation[Json] = {"type": "text"}
+    tool_choice: SkipValidation[str | Json] = "auto"
+    parallel_tool_calls: bool = True
 
     @property
     def stops(self) -> list[str]:
@@ -78,7 +99,7 @@ def parse_options(request: Json, defaults: Json) -> Options:
     given = {name: value for name, value in request.items() if value is not None}
     for name, value in given.items():
         if name not in Options.model_fields.keys() | _IGNORED and value not in _NEUTRAL.get(name, []):
-            raise _unsupported(f"`{name}`", name)
+            raise unsupported(f"`{name}`", name)
     return _validated(Options, defaults | given)
 
 
@@ -93,25 +114,7 @@ def _validated(shape: type[_Options], fields: Json) -> _Options:
         raise RequestError.from_validation(error) from None
 
 
-@once_a_request
-def text_messages(messages: list[Json]) -> list[Json]:
-    """Messages as a chat template takes them, with content parts joined as vLLM joins them."""
-    plain = []
-    for index, message in enumerate(messages):
-        if message.get("tool_calls") or message["role"] in ("tool", "function"):
-            raise _unsupported("tool calls or their results", f"messages.{index}")
-        content = message.get("content") or ""
-        if not isinstance(content, str):
-            for part in content:
-                if part.get("type") != "text" or not isinstance(part.get("text"), str):
-                    raise _unsupported("content parts other than text", f"messages.{index}.content")
-            content = "\n".join(part["text"] for part in content)
-        role = "system" if message["role"] == "developer" else message["role"]
-        plain.append({"role": role, "content": content})
-    return plain
-
-
-def _unsupported(what: str, param: str) -> RequestError:
+def unsupported(what: str, param: str) -> RequestError:
     return RequestError(
         f"The embedded engine does not support {what}. Leave that out, or serve the model with vLLM.",
         param=param,
