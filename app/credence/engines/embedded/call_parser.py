@@ -34,7 +34,8 @@ class CallParser:
         self._in_text = False  # white space is content only beside other content
 
     def feed(self, text: str) -> tuple[str, list[Json]]:
-        content, pieces = "", []
+        content = ""
+        pieces: list[Json] = []
         while text:
             if self.body is None:
                 said, text = self._feed_outside(text)

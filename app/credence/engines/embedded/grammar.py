@@ -1,6 +1,7 @@
 """Holding an answer to a JSON schema, and tool calls to their functions' schemas, with llguidance."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,8 @@ MAX_SCHEMA_BYTES = 2**18
 # The spacing that chat templates give a call. Free white space would let a small model pad without end.
 _CALL_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _NO_ARGUMENTS = {"additionalProperties": False}
+# An error's line number and listing, which are of our grammar and not of the caller's schema.
+_LARK_PLACES = re.compile(r"^at \d+\(\d+\): |\n +\d+ \| .*", re.DOTALL)
 
 
 class Grammar:
@@ -74,10 +77,10 @@ class Grammars:
             return self._compiled(f"start: calls\n{self._call_rules(use)}", "tools")
         if schema is None:
             return None
-        answer = f"answer: %json {_written(schema, 'response_format')}"
-        grammar = self._compiled(f"start: answer\n{answer}", "response_format")
+        written = _written(schema, "response_format")
+        grammar = self._compiled(written, "response_format")
         if use and use.mode == "auto":  # as at OpenAI, the format binds the answer and leaves calls open
-            return self._compiled(f"start: answer | calls\n{answer}\n{self._call_rules(use)}", "tools")
+            return self._compiled(f"start: calls | %json {written}\n{self._call_rules(use)}", "tools")
         return grammar
 
     def for_calls(self, use: ToolUse, text_is_free: bool) -> CallGrammar:
@@ -106,15 +109,17 @@ class Grammars:
         ]
         return "\n".join(rules + schemas)
 
-    def _compiled(self, lark: str, param: str) -> Grammar:
+    def _compiled(self, source: str, param: str) -> Grammar:
+        """`source` is Lark or a JSON schema."""
+        kind: llguidance.GrammarFormat = "json_schema" if source.startswith("{") else "lark"
         try:
             matcher = llguidance.LLMatcher(
-                self._vocabulary, llguidance.LLMatcher.grammar_from_lark(lark), log_level=0
+                self._vocabulary, llguidance.grammar_from(kind, source), log_level=0
             )
             if matcher.is_error():
                 raise ValueError(matcher.get_error())
         except ValueError as error:
-            raise _unusable(str(error), param) from None
+            raise _unusable(_LARK_PLACES.sub("", str(error)), param) from None
         return Grammar(matcher, self._vocabulary, param)
 
     @cached_property
