@@ -39,8 +39,10 @@ test-clients: .venv/.client-tests examples/node_modules
 bench: .venv/.installed .venv-vllm/.installed $(PEERS:%=.venv-peers/%/.installed)
 	PATH="$(abspath $(BIN)):$$PATH" benchmarks/speed.sh $(DATA) $(PARTS)
 
+# instructor caps jiter below the pinned version, and works with that version all the same.
 .venv/.client-tests: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[client-tests]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps instructor
 	touch $@
 
 examples/node_modules: examples/package.json

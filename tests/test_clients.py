@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
 
 from credence.engines.http_client import HttpClient
+from credence.engines.selection import open_embedded
 from support import MODEL, ROOT, run, serve, user
 
 pytestmark = pytest.mark.clients
+
+TOOL_MODEL = "ibm-granite/granite-4.0-350m"
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +43,26 @@ async def test_a_recipe_prints_the_answer_and_its_score(served, program, recipe,
         assert f"{way}: {choice['message']['content']} {choice['confidence']['score']}\n" in output
     if recipe == "with_openai.py":
         assert 0 < float(output.partition("parse: Paris ")[2].split()[0]) < 1
+
+
+@pytest.fixture(scope="module")
+async def served_with_tools():
+    with open_embedded(TOOL_MODEL) as engine:
+        async with serve(engine) as server:
+            yield os.environ | {"CREDENCE_URL": server.url, "CREDENCE_MODEL": TOOL_MODEL}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "printed"),
+    [
+        ("with_pydantic_ai.py", r"output: name='Ada' age=36\nstream: name='Ada' age=36\ntool: .*417"),
+        ("with_instructor.py", r"create: Ada 36 [01]\.\d+\nstream: Ada 36\n"),
+    ],
+)
+async def test_a_client_that_calls_tools_works_with_its_defaults(served_with_tools, recipe, printed):
+    status, output, errors = await run(sys.executable, ROOT / "examples" / recipe, env=served_with_tools)
+    assert status == 0, errors
+    assert re.search(printed, output), output
 
 
 async def test_the_curl_recipe_shows_the_confidence_both_ways(served):
