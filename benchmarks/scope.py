@@ -10,7 +10,7 @@ from statistics import fmean
 
 from harness import eval_client
 
-from credence.data.generated.out_of_scope import out_of_scope_requests
+from questions.out_of_scope import out_of_scope_requests
 from credence.data.selection import questions_of
 from credence.data.source import Source
 from credence.evaluation.client import EvalRequests

@@ -16,7 +16,7 @@ from harness import ROUNDS, SERVE, SIGNALS, drive, greedy_requests, server, spre
 from prometheus_client.parser import text_string_to_metric_families
 
 from credence.answers.wording import chat
-from credence.data.generated.word_problems import word_problems
+from questions.word_problems import word_problems
 from credence.engines.http_client import HttpClient
 
 CLIENTS = 32

@@ -9,7 +9,7 @@ import pytest
 
 from credence.adapter.readout import readout_inputs
 from credence.answers.grading import is_right
-from credence.data.generated.arithmetic import arithmetic_questions
+from questions.arithmetic import arithmetic_questions
 from credence.evaluation.metrics import auroc
 from credence.scoring.generation import SCORING_FIELDS, generations_in
 from credence.scoring.heads import Span

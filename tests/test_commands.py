@@ -6,8 +6,8 @@ import re
 import pytest
 
 from credence.adapter.format import load_adapter
-from credence.data.generated.arithmetic import arithmetic_questions
-from credence.data.generated.word_problems import word_problems
+from questions.arithmetic import arithmetic_questions
+from questions.word_problems import word_problems
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm.engine import VllmEngine
 from support import CREDENCE, MODEL, run, serve, user

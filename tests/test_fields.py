@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from credence.answers.grading import is_field_right, is_right
 from credence.answers.json_leaves import leaves_of
 from credence.answers.reply import Reply, ToolCall
-from credence.data.generated.extraction import extraction_tasks
+from questions.extraction import extraction_tasks
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
 from credence.scoring.generation import Generation

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from credence.answers.grading import is_right
 from credence.data.collector import Collector, require_same_model
-from credence.data.generated.facts import fact_questions
+from questions.facts import fact_questions
 from credence.data.run_store import RunStore
 from credence.data.source import Source
 from credence.errors import CredenceError, EngineError

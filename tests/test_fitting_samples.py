@@ -9,7 +9,7 @@ import pytest
 
 from credence.adapter.calibration import Ballot, Record
 from credence.data.collector import Collector
-from credence.data.generated.word_problems import _shapes, word_problems
+from questions.word_problems import _shapes, word_problems
 from credence.data.source import Source
 from credence.evaluation.metrics import ece
 from credence.evaluation.segment_rows import ASKED, STREAMED, SegmentRow

@@ -16,7 +16,7 @@ from credence.answers.mathematics import final_answer
 from credence.answers.question import Question
 from credence.answers.reply import Reply, ToolCall
 from credence.concurrency import gather_or_cancel
-from credence.data.generated.arithmetic import arithmetic_questions
+from questions.arithmetic import arithmetic_questions
 from credence.errors import CredenceError
 
 HERE = Path(__file__).parent

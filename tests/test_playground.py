@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from credence.adapter.format import save_adapter
-from credence.data.generated.arithmetic import arithmetic_questions
+from questions.arithmetic import arithmetic_questions
 from support import command, run, serve
 
 pytestmark = pytest.mark.clients

@@ -24,6 +24,8 @@ def is_right(question: Question, reply: str) -> bool:
 
 def grade_by_rules(question: Question, reply: Reply) -> bool | None:
     """Whether a reply is right, or None for a short answer that may be right in other words."""
+    if not (question.answers or question.has_sources) and "tools" in question.request:
+        return not reply.calls and not is_non_answer(chat_of(question), reply)
     if reply.calls:
         if question.task == "json":
             return any(makes_calls(reply.calls, answer) for answer in question.answers)
@@ -70,7 +72,8 @@ def is_field_right(question: Question, pointer: str, value: Any, reply: Reply) -
         return any(same_value(value, leaves_in(answer).get(pointer)) for answer in question.answers)
     index, slash, below = pointer.removeprefix("/").partition("/")
     attempts = (paired(reply.calls, accepted_calls(answer))[int(index)] for answer in question.answers)
-    return any(wanted and same_value(value, wanted.leaves.get(slash + below)) for wanted in attempts)
+    call = reply.calls[int(index)]
+    return any(w and same_value(value, w.leaves_for(call).get(slash + below)) for w in attempts)
 
 
 def _as_typed(text: str) -> str:

@@ -9,8 +9,8 @@ from credence.answers.words import EMPTY_WORDS, contains, plain_words
 
 _OPTION = re.compile(r"^[ \t]{0,8}[(\[]?([A-Za-z])[.):\]][ \t]+(\S.{0,400})", re.MULTILINE)
 _MARKUP = re.compile(
-    r"\\(?:boxed|text\w*|math\w+)\b|\\[()\[\]]|[*_`$\"“”«»{}]|(?<!\w)['‘]|['’](?!\w)|</answer>|<(?=\w>)|"
-    r"(?<=<\w)>"
+    r"\\(?:boxed|text\w*|math\w+)\b|\\[()\[\]]|[*`$\"“”«»{}]|(?<!\w)['‘]|['’](?!\w)|</answer>|<(?=\w>)|"
+    r"(?<=<\w)>|(?<![^\W_])_|_(?![^\W_])"  # an underscore inside a word is part of a label
 )
 _PICKS = (
     r"(?i:\b(?:go(?:ing)? with|choose|chose|pick|select|opt for|say|leav(?:es|ing)(?: us with| only)?|"

@@ -85,7 +85,7 @@ class RequestFields(BaseModel):
 
 class Question(_Row):
     question: Text
-    answers: list[Text]  # empty where the passage holds no answer
+    answers: list[Text]  # empty where the sources hold no answer, or no tool should be called
     task: Literal["short", "choice", "math", "json"] = "short"
     choices: list[Option] = []
     context: str | None = None
@@ -98,6 +98,7 @@ class Question(_Row):
     labelled: bool = True  # false: the accepted answers are not known
     reply: str | None = None  # an answer that was given before, and is not generated
     right: bool | None = None  # its grade
+    family: str | None = None  # what it shares with others that must stay on its side of a split
     origin: str | None = None  # the fingerprint of the question that this one was made from
 
     @field_validator("task", mode="before")
@@ -107,8 +108,10 @@ class Question(_Row):
 
     @model_validator(mode="after")
     def _can_be_graded(self) -> Self:
-        if self.labelled and not self.answers and not self.context and "documents" not in self.request:
-            raise ValueError("`answers` is empty, which only a question with a `context` may be")
+        if self.labelled and not (self.answers or self.has_sources or "tools" in self.request):
+            raise ValueError(
+                "`answers` is empty, which only a question with a `context`, `documents` or `tools` may be"
+            )
         if not self.labelled and self.reply is None and not any(map(str.isalnum, self.question)):
             raise ValueError("`question` holds no word")
         if (self.task == "choice") != bool(self.choices):
@@ -134,6 +137,12 @@ class Question(_Row):
         return self.model_copy(update={"response_format": wanted})
 
     @property
+    def has_sources(self) -> bool:
+        """Whether it comes with a passage, documents or a tool's result."""
+        has_result = any(message.get("role") in ("tool", "function") for message in self.messages)
+        return bool(self.context or "documents" in self.request or has_result)
+
+    @property
     def settings(self) -> Json:
         """What its request holds beside the messages."""
         return self.request | ({"response_format": self.response_format} if self.response_format else {})
@@ -150,7 +159,7 @@ class Question(_Row):
     @property
     def group(self) -> str:
         """Questions on one passage stay together in splits and in resampling."""
-        return digest(self.context or self.question)
+        return digest(self.family or self.context or self.question)
 
     @property
     def fingerprint(self) -> str:

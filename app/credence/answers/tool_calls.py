@@ -1,23 +1,41 @@
 """Accepted JSON values and tool calls, and whether a reply matches them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
-from credence.answers.json_leaves import DECODER, leaves_in, leaves_of
+from pydantic import BaseModel
+
+from credence.answers.json_leaves import DECODER, leaves_in, leaves_of, pointer_below
 from credence.answers.reply import ToolCall
 
 
 @dataclass(frozen=True)
 class AcceptedCall:
     name: str | None  # None: any function
-    leaves: dict[str, Any]
+    arguments: Any
+    alternatives: dict[str, list[Any]] = field(default_factory=dict)  # other right values of an argument
+    optional: Sequence[str] = ()  # arguments that may be left out
 
     def has_name_of(self, call: ToolCall) -> bool:
         return None in (self.name, call.name) or self.name == call.name
 
     def matches(self, call: ToolCall) -> bool:
-        return self.has_name_of(call) and same_leaves(argument_leaves(call), self.leaves)
+        return self.has_name_of(call) and same_leaves(argument_leaves(call), self.leaves_for(call))
+
+    def leaves_for(self, call: ToolCall) -> dict[str, Any]:
+        """The leaves of the right arguments that are nearest to those of `call`."""
+        if not (self.alternatives or self.optional):
+            return leaves_of(self.arguments)
+        given, nearest = argument_leaves(call), {}
+        for name, first in self.arguments.items():
+            below = pointer_below("", name) + "/"
+            own = {pointer: leaf for pointer, leaf in given.items() if f"{pointer}/".startswith(below)}
+            others = (v for v in self.alternatives.get(name, ()) if same_leaves(own, leaves_of({name: v})))
+            if own or name not in self.optional:
+                nearest[name] = next(others, first)
+        return leaves_of(nearest)
 
 
 def accepted_calls(answer: str) -> list[AcceptedCall]:
@@ -34,13 +52,19 @@ def _accepted_call(value: Any) -> AcceptedCall:
         case {"function": {"name": str()} as call, **rest} if rest.keys() <= {"type", "id", "index"}:
             return _accepted_call({"arguments": {}} | call)
         case {"name": str(name), "arguments": dict() | str() as given, **rest} if rest.keys() <= _ENVELOPE:
-            leaves = argument_leaves(ToolCall(name, given)) if isinstance(given, str) else leaves_of(given)
-            if leaves:
-                return AcceptedCall(name, leaves)
-    return AcceptedCall(None, leaves_of(value))
+            with suppress(ValueError):  # then these are bare arguments that look like a call
+                arguments = DECODER.decode(given.strip() or "{}") if isinstance(given, str) else given
+                leeway = _Leeway.model_validate(rest if isinstance(arguments, dict) else {})
+                return AcceptedCall(name, arguments, leeway.alternatives, leeway.optional)
+    return AcceptedCall(None, value)
 
 
-_ENVELOPE = {"type", "id", "call_id"}
+class _Leeway(BaseModel):
+    alternatives: dict[str, list[Any]] = {}
+    optional: list[str] = []
+
+
+_ENVELOPE = {"type", "id", "call_id", *_Leeway.model_fields}
 
 
 def argument_leaves(call: ToolCall) -> dict[str, Any]:
@@ -74,9 +98,8 @@ def makes_calls(calls: Sequence[ToolCall], answer: str) -> bool:
 
 
 def _shared_leaves(call: ToolCall, wanted: AcceptedCall) -> int:
-    return sum(
-        same_value(leaf, wanted.leaves.get(pointer)) for pointer, leaf in argument_leaves(call).items()
-    )
+    leaves = wanted.leaves_for(call)
+    return sum(same_value(leaf, leaves.get(pointer)) for pointer, leaf in argument_leaves(call).items())
 
 
 def same_leaves(given: dict[str, Any], wanted: dict[str, Any]) -> bool:

@@ -15,6 +15,9 @@ StrategyName = Enum("StrategyName", {name: name for name in STRATEGIES})  # type
 
 def evaluate(
     data: Annotated[list[str], Option(metavar="FILE|hf://NAME", help="Questions to measure on. Repeatable.")],
+    data_dir: Annotated[
+        Path, Option(metavar="DIR", help="Local copies of the public sets behind `generated:` ones.")
+    ] = Path(),
     column: shared.Columns = None,
     encoding: shared.Encoding = "utf-8-sig",
     model: shared.Model = None,
@@ -117,7 +120,7 @@ def evaluate(
             supplied=supplied,
             baseline_samples=5 * bool(report) if baseline_samples is None else baseline_samples,
         )
-        plan = EvalPlan(sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report)
+        plan = EvalPlan(sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report, data_dir)
         await evaluate(ServerSettings(engines, tuple(adapter or ()), port=0), plan)
 
     run(planned(), RESUMABLE)

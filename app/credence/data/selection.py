@@ -3,35 +3,20 @@
 import logging
 import random
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from credence.answers.question import Question, sample_questions
 from credence.data.files.loading import read_questions
 from credence.data.files.tables import HUB, Layout
-from credence.data.generated.arithmetic import arithmetic_questions
-from credence.data.generated.extraction import extraction_tasks
-from credence.data.generated.facts import fact_questions
-from credence.data.generated.out_of_scope import out_of_scope_requests
-from credence.data.generated.word_problems import word_problems
+from credence.data.generated import generated_questions
 from credence.data.retrieval import with_distractors
 from credence.data.seen import without_seen
-from credence.data.source import GENERATED, OUT_OF_SCOPE, Source
+from credence.data.source import GENERATED, Source
 from credence.data.supplied import with_supplied_answers
 from credence.errors import CredenceError
 
 logger = logging.getLogger(__name__)
 
-_GENERATORS: dict[str, Callable[[int], list[Question]]] = {
-    "generated:arithmetic": arithmetic_questions,
-    "generated:word-problems": word_problems,
-    "generated:stories": partial(word_problems, wordings="stories.toml"),
-    "generated:extraction": extraction_tasks,
-    "generated:extraction-unseen": partial(extraction_tasks, unseen=True),
-    OUT_OF_SCOPE: out_of_scope_requests,
-}
-_FACTS = "generated:facts"
 _JSON_KEYS = ("answer", "answer", "result", "response", "final_answer")
 _GENERATED_BY_DEFAULT = 1000
 
@@ -42,12 +27,9 @@ def questions_of(source: Source, data_dir: Path) -> list[Question]:
 
 def load_source(source: Source, data_dir: Path) -> list[Question]:
     """All the questions of a source. A summary of how a file was understood goes to stderr."""
-    if source.data in _GENERATORS:
-        return _GENERATORS[source.data](source.skip + (source.questions or _GENERATED_BY_DEFAULT))
-    if source.data == _FACTS:
-        return fact_questions()
     if source.data.startswith(GENERATED):
-        raise CredenceError(f"There is no {source.data}. There are: {', '.join([*_GENERATORS, _FACTS])}.")
+        count = source.skip + (source.questions or _GENERATED_BY_DEFAULT)
+        return generated_questions(source.data.removeprefix(GENERATED), data_dir, count)
     where = source.data if source.data.startswith(HUB) else data_dir / source.data
     reading = read_questions(where, Layout(source.columns, source.encoding, source.labelled))
     print(reading.summary(), file=sys.stderr)
@@ -61,7 +43,7 @@ def chosen_from(found: list[Question], source: Source) -> list[Question]:
         return with_distractors(found, source.retrieval, source.questions)
     if source.longest_question:
         found = [question for question in found if len(question.question) <= source.longest_question]
-    if source.data in _GENERATORS:
+    if source.data.startswith(GENERATED):
         chosen = found[source.skip :][: source.questions]
     else:
         chosen = sample_questions(found, source.questions, source.skip)

@@ -38,6 +38,7 @@ class Source(BaseModel, extra="forbid"):
     replies: bool = True  # false: ask again where the file has a logged reply
     log_temperature: float | None = Field(None, ge=0, le=2)  # at which its logged replies were drawn
     labelled: bool = True  # false: the file needs no answers
+    optional: bool = False  # a fit goes on without it where it is missing, or the engine refuses its requests
     credit: str = ""
 
     @property

@@ -1,5 +1,6 @@
 """Opening the engines that the settings name."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
@@ -16,6 +17,8 @@ from credence.shipped import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from credence.engines.embedded.engine import EmbeddedEngine
+
+CACHE_VARIABLE = "CREDENCE_CACHE_TOKENS"
 
 
 @asynccontextmanager
@@ -65,6 +68,9 @@ async def with_running_vllm(settings: EngineSettings) -> AsyncIterator[EngineSet
 
 
 def open_embedded(model: str) -> "closing[EmbeddedEngine]":
-    from credence.engines.embedded.engine import EmbeddedEngine  # torch takes seconds to import
+    from credence.engines.embedded.engine import CACHE_TOKENS, EmbeddedEngine  # torch takes seconds
 
-    return closing(EmbeddedEngine(model))
+    tokens = os.environ.get(CACHE_VARIABLE, str(CACHE_TOKENS))
+    if not tokens.isdecimal() or int(tokens) < 256:
+        raise CredenceError(f"{CACHE_VARIABLE} must be a number of tokens, at least 256.")
+    return closing(EmbeddedEngine(model, int(tokens)))

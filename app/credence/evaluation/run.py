@@ -36,12 +36,13 @@ class EvalPlan:
     run_file: Path
     as_json: bool
     report: Path | None
+    data_dir: Path = Path()
 
 
 async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
     if plan.report:
         _require_room_for(plan.report, plan.run_file)
-    question_sets = [(source, load_source(source, Path())) for source in plan.sources]
+    question_sets = [(source, load_source(source, plan.data_dir)) for source in plan.sources]
     results: list[Json] = []
     measurements: list[Measurement] = []
     async with open_client(settings, plan.run_file, plan.judge) as client:

@@ -75,6 +75,7 @@ class DatasetBuilder:
         states = self.states
         tap = states.tap if isinstance(states, TappedStates) and states.engine is self.engine else None
         collector = RolloutCollector(Collector(self.engine, self.model, self.store, tap), self.states)
+        await collector.pilot(asks, self.concurrency)
         drawn = await collector.collect(asks, self.concurrency)
         labelled = bool(self.grader.judge) or all(ask.source.labelled for ask in asks)
         trees = await grow_trees(drawn, collector, self.embedder, continuations) if labelled else []

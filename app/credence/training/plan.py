@@ -1,6 +1,10 @@
 """From a recipe to the requests that a fit sends."""
 
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from credence.adapter.calibration import is_own_data
@@ -10,10 +14,13 @@ from credence.data.selection import questions_of
 from credence.data.source import Source
 from credence.data.template import RequestTemplate
 from credence.engines.base import Json
+from credence.errors import CredenceError
 from credence.hashing import digest
 from credence.shipped import RECIPES
 from credence.training.recipe import Recipe, Votes, load_toml
 from credence.training.splits import Part, split_groups
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +70,13 @@ def plan_requests(
 ) -> list[PlannedRequest]:
     """The usual requests of one source do not depend on another, so adding a source regenerates little."""
     styles = load_toml(RECIPES / "prompts.toml", Styles)
-    asked = [(source, q) for source in recipe.all_sources for q in questions_of(source, data_dir)]
+    sources = recipe.all_sources
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # generated sets are built in other processes
+        found = pool.map(partial(_questions, data_dir=data_dir), sources)
+        asked = [(source, q) for source, some in zip(sources, found, strict=True) for q in some]
+    # A family such as Python is out of scope only where no source covers it.
+    covered = {question.domain for source, question in asked if source.use == "answers"}
+    asked = [(source, q) for source, q in asked if source.use != "scope" or q.domain not in covered]
     parts = {
         use: split_groups(question.group for source, question in asked if source.use == use)
         for use in ("answers", "supplied", "scope")
@@ -82,6 +95,16 @@ def plan_requests(
         part = parts[source.use][question.group] if source.use in parts else "calibration"
         asks.append(PlannedRequest(source, question, messages, settings, part))
     return asks
+
+
+def _questions(source: Source, data_dir: Path) -> list[Question]:
+    try:
+        return questions_of(source, data_dir)
+    except CredenceError as error:
+        if not source.optional:
+            raise
+        logger.warning("The fit goes on without %s. %s", source.name, error)
+        return []
 
 
 def with_votes(asks: list[PlannedRequest], votes: Votes) -> list[PlannedRequest]:

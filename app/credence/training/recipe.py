@@ -1,5 +1,6 @@
 """A recipe says which questions a fit asks, how, and how often."""
 
+import math
 import tomllib
 from pathlib import Path
 from typing import TypeVar
@@ -8,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from credence.adapter.scope import DEFAULT_TEMPERATURE
 from credence.data.source import OUT_OF_SCOPE, Source, Temperatures
+from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.shipped import RECIPES
 
@@ -15,7 +17,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 
 class OutOfScope(BaseModel, extra="forbid"):
-    """Poems, code and the like, which the scope test learns from."""
+    """Poems, small talk and the like, which the scope test learns from."""
 
     requests: int = Field(400, ge=0, le=2000)
     max_tokens: int = Field(128, gt=0)
@@ -42,6 +44,8 @@ class Recipe(BaseModel, extra="forbid"):
     model: str | None = None
     name: str | None = None
     extends: str | None = None  # a recipe beside this one, or a shipped one, whose sources come first
+    scale: float = Field(1, gt=0, le=1)  # the share of each source's `questions` that is asked
+    each: Json = {}  # fields for each source that does not give its own
     continuations: Continuations = Continuations()
     votes: Votes = Votes()
     out_of_scope: OutOfScope = OutOfScope()
@@ -66,6 +70,11 @@ class Recipe(BaseModel, extra="forbid"):
                 source.temperatures = [temperature, *source.temperatures]
         if temperature and temperature != self.votes.temperatures[0]:
             self.votes.temperatures = [temperature, temperature, *dict.fromkeys(self.votes.temperatures)]
+
+    def for_model(self, name: str) -> None:
+        """Fill `{model}` in the names of files that hold one model's replies."""
+        for source in self.sources:
+            source.data = source.data.replace("{model}", name)
 
     def drop_labels(self) -> None:
         """A supplied answer has no samples to agree with."""
@@ -95,7 +104,14 @@ def load_recipe(path: Path) -> Recipe:
         if base.extends:
             raise CredenceError(f"{path} extends {recipe.extends}, which must not extend another.")
         own = {name: getattr(recipe, name) for name in recipe.model_fields_set}
-        return base.model_copy(update=own | {"sources": base.sources + recipe.sources})
+        joined = {"sources": base.sources + recipe.sources, "each": base.each | recipe.each}
+        recipe = base.model_copy(update=own | joined)
+    try:
+        recipe.sources = [Source(**recipe.each | s.model_dump(exclude_unset=True)) for s in recipe.sources]
+    except ValidationError as error:
+        raise CredenceError.from_validation(error, f"{path}, under [each]") from None
+    for source in recipe.sources:
+        source.questions = source.questions and math.ceil(source.questions * recipe.scale)
     return recipe
 
 

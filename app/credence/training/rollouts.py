@@ -1,5 +1,6 @@
 """Drawing answers and the hidden states along each, or taking both from an earlier run."""
 
+import logging
 import random
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from credence.concurrency import gather_or_cancel
 from credence.data.collector import Collector
 from credence.data.run_store import Loader
 from credence.engines.base import Json
+from credence.errors import RequestError
 from credence.long_runs import map_with_progress
 from credence.scoring.fields import MAX_FIELDS
 from credence.scoring.generation import Generation, Position
@@ -21,6 +23,8 @@ from credence.scoring.positions import positions_in
 from credence.settings import STRATEGIES, Strategy
 from credence.training.plan import PlannedRequest
 from credence.training.states import StateSource, TappedStates
+
+logger = logging.getLogger(__name__)
 
 # The `entropy` strategy cuts at this share of the tokens of greedy answers, taken from so many questions.
 _SURPRISING_SHARE, _PILOT_QUESTIONS = 0.05, 100
@@ -58,14 +62,30 @@ class RolloutCollector:
         self._collector = collector
         self._store, self._model = collector.store, collector.model
         self._states = states
-        self.surprisal_threshold = 0.0  # set by `collect`
+        self.surprisal_threshold = 0.0  # set by `pilot`
+        self._refusals: set[tuple[str, str | None]] = set()
 
-    async def collect(self, asks: list[PlannedRequest], concurrency: int) -> list[Rollout]:
+    @staticmethod
+    def pilot_requests(asks: list[PlannedRequest]) -> list[PlannedRequest]:
+        wanted = [ask for ask in asks if ask.source.prefixes]
+        plain = [a for a in wanted if a.source.use == "answers" and not (a.settings or a.question.reply)]
+        return sorted(plain or wanted, key=lambda ask: ask.question.seed)[:_PILOT_QUESTIONS]
+
+    async def pilot(self, asks: list[PlannedRequest], concurrency: int) -> None:
+        """Set the surprisal threshold, on which the prefixes of all answers depend."""
+
         async def greedy_logprobs(ask: PlannedRequest) -> list[float]:
             answers = await self._answers(ask, ask.requests[0])
             await gather_or_cancel(map(self._tapped, answers))  # while they have their rows
             return [logprob for answer in answers for logprob in answer.logprobs]
 
+        if pilot := self.pilot_requests(asks):
+            found = await map_with_progress(greedy_logprobs, pilot, concurrency, "Piloting")
+            self.surprisal_threshold = round(
+                -float(np.quantile(np.concatenate([*found, [0]]), _SURPRISING_SHARE)), 2
+            )
+
+    async def collect(self, asks: list[PlannedRequest], concurrency: int) -> list[Rollout]:
         async def draw(ask: PlannedRequest, request: Json) -> list[Rollout]:
             role: Role = "vote" if request is ask.vote else "usual"
             # States are taken at once, while the engine still has the answers in its cache.
@@ -77,19 +97,6 @@ class RolloutCollector:
         async def draw_all(ask: PlannedRequest) -> list[list[Rollout]]:
             return await gather_or_cancel(draw(ask, request) for request in ask.requests)
 
-        pilot = [
-            ask for ask in asks if ask.source.prefixes and ask.source.use == "answers" and not ask.settings
-        ]
-        pilot = sorted(
-            pilot or [ask for ask in asks if ask.source.prefixes], key=lambda ask: ask.question.seed
-        )
-        if pilot:
-            found = await map_with_progress(
-                greedy_logprobs, pilot[:_PILOT_QUESTIONS], concurrency, "Piloting"
-            )
-            self.surprisal_threshold = round(
-                -float(np.quantile(np.concatenate([*found, [0]]), _SURPRISING_SHARE)), 2
-            )
         drawn = await map_with_progress(draw_all, asks, concurrency, "Answering")
         return [rollout for groups in drawn for group in groups for rollout in group]
 
@@ -105,7 +112,15 @@ class RolloutCollector:
         return min(rollout.ask.source.max_tokens, in_context) - position.tokens
 
     async def _answers(self, ask: PlannedRequest, request: Json) -> list[Generation]:
-        return await self._collector.generations(request, ask.source.name, ask.question.reply)
+        try:
+            return await self._collector.generations(request, ask.source.name, ask.question.reply)
+        except RequestError as error:
+            if not (ask.source.optional and ask.settings):
+                raise
+            if (ask.source.name, error.param) not in self._refusals:
+                self._refusals.add((ask.source.name, error.param))
+                logger.warning("Requests of %s are left out: %s", ask.source.name, error)
+            return []
 
     async def _rollout(
         self, ask: PlannedRequest, temperature: float, role: Role, answer: Generation, origin: int

@@ -64,6 +64,7 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     if plan.if_missing and _has_adapter(plan.out, settings):
         logger.info("%s holds an adapter, so none is fitted", plan.out)
         return
+    recipe.for_model(settings.model or DEFAULT_MODEL)
     asks = plan_requests(recipe, plan.data_dir, plan.template)
     _check_plan(plan, asks, base)
     _prepare_folder(plan.out)

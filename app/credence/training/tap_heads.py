@@ -1,7 +1,7 @@
 """Tap heads from a table of examples: fitted anew, or adapted, with their scope tests and canaries."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -13,6 +13,9 @@ from credence.training.examples import Table
 from credence.training.probe import fit_correction
 from credence.training.rollouts import Rollout
 from credence.training.scope_tests import fit_scope_tests, sample_of
+
+if TYPE_CHECKING:
+    from credence.training.tap_training import TapSettings
 
 _COMPONENTS = 128  # as many inputs as a read gives
 _STATE_SCALE = 0.1  # as a read-out's, so that the same penalties suit both
@@ -35,11 +38,11 @@ class _Reduction:
         return np.asarray((inputs - self.centre) @ self.basis)
 
 
-def fit_tap_head(table: Table, rows: np.ndarray) -> TapHead:
+def fit_tap_head(table: Table, rows: np.ndarray, settings: "TapSettings | None" = None) -> TapHead:
     """An uncalibrated head, from the table's `rows`."""
     from credence.training.tap_training import TapSettings, train_tap_head  # torch takes seconds to import
 
-    settings = TapSettings()
+    settings = settings or TapSettings()
     if table.purpose == "question":  # it has one state
         settings = replace(settings, pools=("before",), attention_pools=0)
     return train_tap_head(

@@ -30,7 +30,6 @@ class TapSettings:
     members: int = 4
     learning_rate: float = 0.01  # over the square root of the width, for the weights on states
     key_speed: float = 3.0  # keys learn this much faster, or attention would stay even
-    dropout: float = 0.2
     penalty: float = 100.0  # of the ridge, against the summed cross-entropy
 
 
@@ -89,9 +88,9 @@ class _Ensemble(torch.nn.Module):
         self._speeds = torch.tensor([1, settings.key_speed, 1]).repeat_interleave(torch.tensor(self._sizes))[
             :, None
         ]
-        self._generator = torch.Generator().manual_seed(0)
+        generator = torch.Generator().manual_seed(0)
         rows = torch.zeros(members, sum(self._sizes), width)
-        torch.split(rows, self._sizes, 1)[1].normal_(0, 0.1 / width**0.5, generator=self._generator)
+        torch.split(rows, self._sizes, 1)[1].normal_(0, 0.1 / width**0.5, generator=generator)
         self.rows = torch.nn.Parameter(rows)
         self.slopes = torch.nn.Parameter(torch.linspace(1, 0, heads).repeat(members, 1))
         self.weights = torch.nn.Parameter(torch.zeros(members, sample.features.shape[1]))
@@ -99,11 +98,9 @@ class _Ensemble(torch.nn.Module):
 
     def forward(self, batch: _Batch) -> torch.Tensor:
         """[span, member] logits, as `TapHead.logit` gives them."""
-        states = (batch.states - self._centre) / self._spread
-        if self.training and (dropout := self._settings.dropout):
-            kept = torch.rand(len(batch.features), states.shape[1], generator=self._generator) >= dropout
-            states *= (kept / (1 - dropout))[batch.owner]
-        rows = (states @ (self.rows * self._speeds).flatten(0, 1).T).view(len(states), len(self.rows), -1)
+        # Standardising the weights in place of the states saves two passes over those.
+        weight = (self.rows * self._speeds / self._spread).flatten(0, 1)
+        rows = (batch.states @ weight.T - weight @ self._centre).unflatten(1, self.rows.shape[:2])
         linear, keys, values = torch.split(rows, self._sizes, 2)
 
         def by_span(of_states: torch.Tensor) -> torch.Tensor:
@@ -152,27 +149,22 @@ def train_tap_head(
     on_states = {"params": [model.rows], "lr": settings.learning_rate / model.rows.shape[2] ** 0.5}
     optimiser = torch.optim.Adam([on_states, {"params": [model.slopes, model.weights, model.bias]}], 0.01)
 
-    def losses(indices: np.ndarray) -> torch.Tensor:
-        logits = model(spans.batch(indices.tolist()))
-        return binary_cross_entropy_with_logits(logits, wanted[indices], reduction="none")
-
     best = [parameter.detach().clone() for parameter in model.parameters()]
     lowest, stale = torch.full((settings.members,), torch.inf), 0
     batches = max(count // _BATCH, _FEWEST_BATCHES)
     for _ in range(_MOST_EPOCHS):
-        model.train()
+        loss = torch.zeros(settings.members)  # on what each member holds back, as the epoch goes
         for indices in np.array_split(rng.permutation(count), batches):
-            fit = (losses(indices) * (1 - held_back[indices])).mean(0).sum()
+            logits = model(spans.batch(indices.tolist()))
+            losses = binary_cross_entropy_with_logits(logits, wanted[indices], reduction="none")
+            loss += (losses.detach() * held_back[indices]).sum(0)
+            fit = (losses * (1 - held_back[indices])).mean(0).sum()
             torch.autograd.backward(fit + settings.penalty / count * model.rows.square().sum() / 2)
             optimiser.step()
             optimiser.zero_grad()
-        model.eval()
-        with torch.no_grad():
-            parts = np.array_split(np.arange(count), batches)
-            loss = torch.stack([(losses(part) * held_back[part]).sum(0) for part in parts]).sum(0)
-            better, lowest = loss < lowest, torch.minimum(loss, lowest)
-            for kept, parameter in zip(best, model.parameters(), strict=True):
-                kept[better] = parameter[better]
+        better, lowest = loss < lowest, torch.minimum(loss, lowest)
+        for kept, parameter in zip(best, model.parameters(), strict=True):
+            kept[better] = parameter.detach()[better]
         if (stale := 0 if better.any() else stale + 1) == _PATIENCE:
             break
     for kept, parameter in zip(best, model.parameters(), strict=True):

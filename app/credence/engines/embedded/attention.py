@@ -3,15 +3,16 @@
 It plugs into any transformers decoder through `AttentionInterface`.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import torch
 
 # Rough costs, in query-key pairs, of one attention call and of fetching one key from the cache.
-_CALL_COST = 400
+_CALL_COST, _GPU_CALL_COST = 400, 200_000
 _FETCH_COST = 5
 
 
@@ -26,19 +27,26 @@ class Span:
 
 @dataclass(frozen=True)
 class _Group:
-    """Neighbouring spans that attend in one call, over the union of their slots."""
+    """Neighbouring spans that attend in one call, as one row over the union of their slots or a row each."""
 
     queries: slice
-    slots: torch.Tensor
-    distance: torch.Tensor  # [query, slot]: how far back the key lies; negative if out of sight
+    slots: torch.Tensor  # [row, slot]
+    distance: torch.Tensor  # [row, query, slot]: how far back the key lies; negative if out of sight
+
+
+@dataclass
+class KeyValues:
+    """Each layer's keys and values, a slot a token."""
+
+    capacity: int
+    device: torch.device
+    dtype: torch.dtype
+    layers: dict[int, torch.Tensor] = field(default_factory=dict)
 
 
 class Batch:
-    def __init__(
-        self, spans: Sequence[Span], cache: dict[int, torch.Tensor], capacity: int, device: torch.device
-    ) -> None:
-        self._cache = cache
-        self._capacity = capacity
+    def __init__(self, spans: Sequence[Span], cache: KeyValues) -> None:
+        self._cache, device = cache, cache.device
         self._masks: dict[int | None, list[torch.Tensor]] = {}
         positions = [p for s in spans for p in range(len(s.slots) - len(s.tokens), len(s.slots))]
         self.positions = torch.tensor(positions, device=device)
@@ -46,17 +54,9 @@ class Batch:
         self.slots = torch.tensor([i for s in spans for i in s.slots[-len(s.tokens) :]], device=device)
         self._groups: list[_Group] = []
         start = 0
-        for members, slots in _group_spans(spans):
-            union = np.array(sorted(slots))
-            distance = np.concatenate([_distances(span, union) for span in members])
-            self._groups.append(
-                _Group(
-                    slice(start, start + len(distance)),
-                    torch.from_numpy(union).to(device),
-                    torch.from_numpy(distance).to(device),
-                )
-            )
-            start += len(distance)
+        for slots, distance in _layouts(spans, device.type != "cpu"):
+            queries = slice(start, start := start + distance[..., 0].size)
+            self._groups.append(_Group(queries, *(torch.from_numpy(a).to(device) for a in (slots, distance))))
 
     def attend(
         self,
@@ -70,22 +70,25 @@ class Batch:
     ) -> torch.Tensor:
         """Takes [head, token, width] and gives [token, head, width]."""
         heads, _, width = query.shape
-        kv_heads = len(key)
-        fresh = torch.stack([key, value]).permute(2, 0, 1, 3)
-        if layer not in self._cache:
-            self._cache[layer] = fresh.new_empty(self._capacity, *fresh.shape[1:])
-        cache = self._cache[layer]
+        kv_heads, dtype = len(key), self._cache.dtype
+        fresh = torch.stack([key, value]).permute(2, 0, 1, 3).to(dtype)
+        if layer not in self._cache.layers:
+            self._cache.layers[layer] = fresh.new_empty(self._cache.capacity, *fresh.shape[1:])
+        cache = self._cache.layers[layer]
         cache[self.slots] = fresh
         if window not in self._masks:
             self._masks[window] = [
-                _mask(group.distance, window, query.dtype).repeat(heads // kv_heads, 1)
+                _mask(group.distance, window, dtype).repeat(1, heads // kv_heads, 1)[:, None]
                 for group in self._groups
             ]
-        outputs = []
+        outputs, rounded = list[torch.Tensor](), query.to(dtype)
         for group, mask in zip(self._groups, self._masks[window], strict=True):
-            keys, values = cache.index_select(0, group.slots).permute(1, 2, 0, 3)[:, None]
+            rows = len(group.slots)
+            fetched = cache.index_select(0, group.slots.flatten()).unflatten(0, (rows, -1))
+            keys, values = fetched.permute(2, 0, 3, 1, 4)
             # Heads that share a key head are stacked as extra queries, so no key is copied.
-            queries = query[:, group.queries].reshape(1, kv_heads, -1, width)
+            queries = rounded[:, group.queries].unflatten(1, (rows, -1)).transpose(0, 1)
+            queries = queries.reshape(rows, kv_heads, -1, width)
             if cap:
                 scores = cap * (queries @ keys.mT * (scale or width**-0.5) / cap).tanh()
                 output = (scores + mask).softmax(-1) @ values
@@ -93,8 +96,8 @@ class Batch:
                 output = torch.nn.functional.scaled_dot_product_attention(
                     queries, keys, values, mask, scale=scale
                 )
-            outputs.append(output.reshape(heads, -1, width))
-        return torch.cat(outputs, dim=1).transpose(0, 1)
+            outputs.append(output.reshape(rows, heads, -1, width).transpose(1, 2).flatten(0, 1))
+        return torch.cat(outputs).to(query.dtype)
 
 
 def attention_forward(
@@ -117,11 +120,31 @@ def attention_forward(
     return output[None], None
 
 
-def _group_spans(spans: Sequence[Span]) -> Iterator[tuple[list[Span], set[int]]]:
+def _layouts(spans: Sequence[Span], on_gpu: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The slots and the distances of each group. On a GPU, padding costs less than more calls."""
+    for is_padded, run in groupby(spans, lambda span: on_gpu and len(span.tokens) == 1):
+        if is_padded:
+            yield _padded(list(run))
+            continue
+        for members, slots in _group_spans(run, _GPU_CALL_COST if on_gpu else _CALL_COST):
+            union = np.array(sorted(slots))
+            yield union[None], np.concatenate([_distances(span, union) for span in members])[None]
+
+
+def _padded(spans: list[Span]) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.array([len(span.slots) for span in spans])
+    slots = np.empty((len(spans), lengths.max()), int)
+    for row, span in zip(slots, spans, strict=True):
+        row[:] = span.slots[0]  # an unused slot may hold NaN, which no mask removes
+        row[: len(span.slots)] = span.slots
+    return slots, lengths[:, None, None] - 1 - np.arange(lengths.max())
+
+
+def _group_spans(spans: Iterable[Span], call_cost: int) -> Iterator[tuple[list[Span], set[int]]]:
     """Join neighbours while one call over their union costs less than two calls."""
 
     def cost(queries: int, slots: set[int]) -> int:
-        return _CALL_COST + len(slots) * (_FETCH_COST + queries)
+        return call_cost + len(slots) * (_FETCH_COST + queries)
 
     members: list[Span] = []
     slots: set[int] = set()

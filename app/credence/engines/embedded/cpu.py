@@ -55,7 +55,8 @@ def prepare_for_cpu(model: Any) -> None:
     model.float()
 
 
-def rounding_of(model: Any) -> float:
-    """The relative error of the model's arithmetic."""
+def product_dtype(model: Any) -> torch.dtype:
+    """The precision of the model's matrix products."""
     is_bfloat = any(isinstance(module, _BfloatLinear) for module in model.modules())
-    return float(max(torch.finfo(torch.bfloat16 if is_bfloat else model.dtype).eps, 1e-4))
+    dtype: torch.dtype = torch.bfloat16 if is_bfloat else model.dtype
+    return dtype

@@ -8,8 +8,8 @@ import torch
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from credence.engines.base import Tap
-from credence.engines.embedded.attention import Batch, Span, attention_forward
-from credence.engines.embedded.cpu import prepare_for_cpu, rounding_of
+from credence.engines.embedded.attention import Batch, KeyValues, Span, attention_forward
+from credence.engines.embedded.cpu import prepare_for_cpu, product_dtype
 from credence.engines.embedded.lora import Loras
 from credence.engines.logit_shape import LogitShape, capped
 from credence.errors import CredenceError, UnfitEngine
@@ -33,7 +33,7 @@ class Network:
         self.generation_config = model.generation_config
         self._shape = LogitShape.of(self.config.to_dict())
         self.loras = Loras(model, self.device)
-        self._key_values: dict[int, torch.Tensor] = {}
+        self._key_values = KeyValues(capacity, self.device, product_dtype(model))
         self._states = torch.empty(capacity, self.config.hidden_size, dtype=model.dtype, device=self.device)
         self.tapped: dict[int, torch.Tensor] = {}  # each slot's state, by layer
         self._projections: WeakKeyDictionary[Tap, list[torch.Tensor]] = WeakKeyDictionary()
@@ -42,7 +42,7 @@ class Network:
     @torch.inference_mode()
     def forward(self, spans: Sequence[Span]) -> None:
         """Fill the slots of the spans' new tokens."""
-        batch = Batch(spans, self._key_values, self.capacity, self.device)
+        batch = Batch(spans, self._key_values)
         self._slots = batch.slots
         self.loras.select(spans)
         output = self._model.get_decoder()(
@@ -99,7 +99,8 @@ class Network:
         self.forward([Span(tokens[:4], tokens[:4])])
         self.forward([Span(tokens[4:], tokens)])
         error = self.logits(tokens) - reference.logits[0].float().cpu()
-        if not self._key_values or not error.abs().mean() < 64 * rounding_of(self._model):
+        rounding = max(torch.finfo(self._key_values.dtype).eps, 1e-4)
+        if not self._key_values.layers or not error.abs().mean() < 64 * rounding:
             raise CredenceError(
                 f"The embedded engine cannot reproduce the logits of {name} "
                 f"({self.config.model_type}). Serve it with vLLM and pass --engine-url."
