@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/embedded.py QUESTIONS.jsonl ADAPTER [release] [llama]
 
-The release runs the adapter's model, and llama.cpp the default one. It gives no scores.
+The release runs the adapter's model, and llama.cpp runs SmolLM2-360M. It gives no scores.
 """
 
 import asyncio
@@ -16,9 +16,8 @@ from harness import PEERS, ROUNDS, SERVE, drive, greedy_requests, server, spread
 from huggingface_hub import snapshot_download
 
 from credence.adapter.format import load_adapter
-from credence.shipped import DEFAULT_MODEL
 
-RELEASE = "74bf76e"
+RELEASE, LLAMA_MODEL = "74bf76e", "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 async def compare(path, ours, name, theirs, **variables):
@@ -54,9 +53,9 @@ def release():
 
 
 def eight_bit_model():
-    path = Path("runs/default-q8.gguf")
+    path = Path("runs/smollm2-q8.gguf")
     if not path.exists():
-        weights = snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"])
+        weights = snapshot_download(LLAMA_MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"])
         convert = [sys.executable, Path(__file__).with_name("peers") / "to_gguf.py"]
         subprocess.run([*convert, weights, path], env={"PYTHONPATH": PEERS / "llama/python"}, check=True)
     return path
@@ -78,7 +77,7 @@ async def main(path, adapter, *peers):
             "--threads",
             2,
         ]
-        await compare(Path(path), SERVE, "llama.cpp", [*llama, "--ctx-size", 8192])
+        await compare(Path(path), [*SERVE, "--model", LLAMA_MODEL], "llama.cpp", [*llama, "--ctx-size", 8192])
 
 
 if __name__ == "__main__":

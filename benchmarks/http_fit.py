@@ -35,7 +35,10 @@ ANSWERS = 2000
 
 async def main(recipe_path, data_dir, run_file, url):
     recipe = load_recipe(Path(recipe_path))
-    recipe.sources = [s for s in recipe.sources if not s.prefixes and s.data != "generated:extraction"]
+    plain = [
+        s for s in recipe.sources if s.use == "answers" and s.votes and not s.explained and not s.optional
+    ]
+    recipe.sources = [source.model_copy(update={"prefixes": False}) for source in plain]
     recipe.votes.questions = recipe.out_of_scope.requests = 0
     asks = sorted(plan_requests(recipe, Path(data_dir)), key=lambda ask: ask.question.group[::-1])
     cut = int(np.searchsorted(np.cumsum([1 + ask.source.samples for ask in asks]), ANSWERS)) + 1

@@ -10,11 +10,11 @@ from statistics import fmean
 
 from harness import eval_client
 
-from questions.out_of_scope import out_of_scope_requests
 from credence.data.selection import questions_of
 from credence.data.source import Source
 from credence.evaluation.client import EvalRequests
 from credence.long_runs import map_with_progress
+from questions.out_of_scope import out_of_scope_requests
 
 SHORT = EvalRequests("Answer in one sentence.", max_tokens=64)
 UNSEEN_SETS = {

@@ -6,9 +6,10 @@ questions=$1/triviaqa.dev.jsonl url=http://127.0.0.1:8100/v1
 parts=("${@:2}")
 [ ${#parts[@]} -gt 0 ] || parts=(adapter cost waiting throughput quality gateway embedded scaling fitting)
 
+dtype=$(grep -q avx512_bf16 /proc/cpuinfo && echo bfloat16 || echo float32)  # whichever is faster
 with_vllm() (  # model and flags as one word, then a benchmark and its arguments
   mkdir -p runs
-  benchmarks/vllm-cpu.sh $1 > runs/vllm.log 2>&1 &
+  benchmarks/vllm-cpu.sh $1 --dtype $dtype > runs/vllm.log 2>&1 &
   trap 'kill $!; wait' EXIT
   until curl -sf "$url/models" > /dev/null; do kill -0 $!; sleep 1; done
   python "benchmarks/$2" "$questions" "$url" "${@:3}"
@@ -18,7 +19,7 @@ model=ibm-granite/granite-4.0-350m fitted=runs/granite data=$1
 adapter() {
   credence fit --model $model --data "$data/triviaqa.train.jsonl" --limit 6000 --samples 0 --token-budget 0 \
     --vote-questions 0 --out-of-scope 0 --request-template benchmarks/recipes/one-sentence.json \
-    --concurrency 64 --if-missing --out $fitted
+    --concurrency 96 --if-missing --out $fitted
 }
 cost() { CREDENCE_ADAPTER=$fitted with_vllm $model scoring_cost.py; }
 waiting() { CREDENCE_ADAPTER=$fitted with_vllm $model score_wait.py; }

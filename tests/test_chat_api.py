@@ -9,12 +9,12 @@ import pytest
 
 from credence.adapter.readout import readout_inputs
 from credence.answers.grading import is_right
-from questions.arithmetic import arithmetic_questions
 from credence.evaluation.metrics import auroc
 from credence.scoring.generation import SCORING_FIELDS, generations_in
 from credence.scoring.heads import Span
 from credence.training.output_embedding import load_output_embedding
 from credence.training.states import TappedStates
+from questions.arithmetic import arithmetic_questions
 from support import MODEL, eventually, user
 
 CAPITAL = {

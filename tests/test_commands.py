@@ -6,10 +6,10 @@ import re
 import pytest
 
 from credence.adapter.format import load_adapter
-from questions.arithmetic import arithmetic_questions
-from questions.word_problems import word_problems
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm.engine import VllmEngine
+from questions.arithmetic import arithmetic_questions
+from questions.word_problems import word_problems
 from support import CREDENCE, MODEL, run, serve, user
 
 

@@ -12,6 +12,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from credence.engines.embedded import attention
 from credence.engines.embedded.choice import Choice
 from credence.engines.embedded.engine import EmbeddedEngine
 from credence.engines.embedded.network import Network
@@ -57,11 +58,20 @@ def forward_passes(monkeypatch):
     return passes
 
 
-@pytest.mark.parametrize("capacity", [45, 1000], ids=["preempted", "roomy"])
+@pytest.mark.parametrize(
+    ("capacity", "padded"),
+    [(45, False), (1000, False), (1000, True)],
+    ids=["preempted", "roomy", "as on a GPU"],
+)
 @pytest.mark.parametrize(
     ("family", "extra"), [("llama", {}), ("qwen3", {}), ("mistral", {"sliding_window": 5})]
 )
-def test_batched_decoding_on_shared_prefixes_equals_the_plain_forward_pass(tmp_path, family, extra, capacity):
+def test_batched_decoding_on_shared_prefixes_equals_the_plain_forward_pass(
+    tmp_path, monkeypatch, family, extra, capacity, padded
+):
+    monkeypatch.setattr(
+        attention, "_layouts", lambda spans, _, usual=attention._layouts: usual(spans, padded)
+    )
     reference = tiny_model(tmp_path, family, **extra)
     rng = random.Random(0)
     stem = rng.choices(range(64), k=20)

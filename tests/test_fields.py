@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from credence.answers.grading import is_field_right, is_right
 from credence.answers.json_leaves import leaves_of
 from credence.answers.reply import Reply, ToolCall
-from questions.extraction import extraction_tasks
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
 from credence.scoring.generation import Generation
 from credence.scoring.json_fields import find_fields
+from questions.extraction import extraction_tasks
 from support import chunks_of, scripted_api, user
 
 ASK = {"messages": user("Who?"), "response_format": {"type": "json_object"}, "confidence": {"fields": True}}

@@ -60,6 +60,24 @@ async def test_a_fit_on_logs_and_its_adaptation_bound_the_error_at_the_templates
                     await client.call("chat/completions", request | {"temperature": 1})
 
 
+async def test_adapting_on_greedy_and_shorter_answers_narrows_nothing(fitted):
+    rows = map(json.loads, write_log(fitted / "short.jsonl", 150, 2000).read_text().splitlines())
+    short = (json.dumps(row | {"response": row["response"].split()[-1]}) for row in rows)
+    (fitted / "short.jsonl").write_text("\n".join(short))
+    (fitted / "greedy.json").write_text('{"temperature": 0}')
+    options = ["--from", fitted / "base", "--request-template", fitted / "greedy.json"]
+    base, adapted = (
+        load_adapter(fitted / "base"),
+        await fit(fitted, "short", fitted / "short.jsonl", *options),
+    )
+    assert adapted.id != base.id
+    assert (adapted.scope.max_temperature, adapted.scope.max_answer_tokens) == (
+        0.7,
+        base.scope.max_answer_tokens,
+    )
+    assert adapted.tap.heads.keys() == base.tap.heads.keys()
+
+
 async def test_a_head_is_added_and_the_others_stay_as_they_were(fitted):
     base = load_adapter(fitted / "base")
     more = await fit(fitted, "more", fitted / "log.jsonl", "--from", fitted / "base", "--supplied")

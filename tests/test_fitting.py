@@ -12,7 +12,6 @@ from scipy.special import expit
 
 from credence.answers.grading import is_right
 from credence.data.collector import Collector, require_same_model
-from questions.facts import fact_questions
 from credence.data.run_store import RunStore
 from credence.data.source import Source
 from credence.errors import CredenceError, EngineError
@@ -29,6 +28,7 @@ from credence.training.rollouts import RolloutCollector
 from credence.training.rows import choose_rows
 from credence.training.splits import split_groups
 from credence.training.states import RecoveredStates, TappedStates, check_states
+from questions.facts import fact_questions
 from support import MODEL, recipe_of, user
 
 ROW = {"question": "Où?", "answers": ["Paris"]}

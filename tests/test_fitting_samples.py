@@ -9,7 +9,6 @@ import pytest
 
 from credence.adapter.calibration import Ballot, Record
 from credence.data.collector import Collector
-from questions.word_problems import _shapes, word_problems
 from credence.data.source import Source
 from credence.evaluation.metrics import ece
 from credence.evaluation.segment_rows import ASKED, STREAMED, SegmentRow
@@ -22,6 +21,7 @@ from credence.training.rollouts import RolloutCollector
 from credence.training.sample_sets import SampleSet
 from credence.training.tree import grow_trees
 from credence.training.votes import fit_votes
+from questions.word_problems import _shapes, word_problems
 from support import recipe_of
 
 

@@ -16,8 +16,8 @@ from credence.answers.mathematics import final_answer
 from credence.answers.question import Question
 from credence.answers.reply import Reply, ToolCall
 from credence.concurrency import gather_or_cancel
-from questions.arithmetic import arithmetic_questions
 from credence.errors import CredenceError
+from questions.arithmetic import arithmetic_questions
 
 HERE = Path(__file__).parent
 CASES = list(map(json.loads, (HERE / "cases/grading.jsonl").read_text(encoding="utf-8").splitlines()))

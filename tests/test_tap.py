@@ -153,7 +153,7 @@ def test_attention_finds_the_one_token_that_tells_and_is_served_as_it_was_traine
         weight, bias = head.projection
         return np.array([head.logit(states @ weight.T + bias, *rest) for states, *rest in spans[1000:]])
 
-    plain, attended = served(TapSettings(attention_pools=0)), served(TapSettings(penalty=1, dropout=0))
+    plain, attended = served(TapSettings(attention_pools=0)), served(TapSettings(penalty=1))
     assert auroc(right[1000:], attended) > auroc(right[1000:], plain) + 0.15
     batch = tap_training._Spans(spans.__getitem__, TapSettings().pools).batch(range(1000, 1500))
     assert expit(attended) == pytest.approx(models[-1](batch).mean(1).sigmoid().detach().numpy(), abs=1e-3)

@@ -14,7 +14,9 @@ from questions.wording import phrase, system_prompt
 
 _LONGEST_ANSWER = 6  # words; QuAC's longer answers are clauses that no short reply would match
 # Questions with many right answers, and those of yes or no, where QuAC gives a passage in its place.
-_UNGRADABLE = re.compile(r"(?i)\b(?:else|other|interesting)\b|^(?:did|do|does|was|were|is|are|has|have|had)\b")
+_UNGRADABLE = re.compile(
+    r"(?i)\b(?:else|other|interesting)\b|^(?:did|do|does|was|were|is|are|has|have|had)\b"
+)
 
 
 def quac_questions(public: PublicSets, unseen: bool) -> list[Question]:

@@ -33,9 +33,7 @@ def _task(sentences: list[str], texts: Json, rng: random.Random) -> Question:
         key, kind = field.split(":")
         value = invented(kind, rng) if index == 0 or rng.random() < _STATED_SHARE else None
         if value is not None:
-            decoyed = re.sub(
-                r"\{(\w+)\}", lambda m: str(invented(m[1], rng)), rng.choice(wordings)
-            )
+            decoyed = re.sub(r"\{(\w+)\}", lambda m: str(invented(m[1], rng)), rng.choice(wordings))
             written.append(decoyed.format(value))
         expected[key], properties[key] = value, {"type": [JSON_TYPES.get(kind, "string"), "null"]}
     keys = rng.sample(list(expected), rng.randint(3, len(expected)))
@@ -51,5 +49,3 @@ def _task(sentences: list[str], texts: Json, rng: random.Random) -> Question:
     )
     # Not every application enforces its schema.
     return question.held_to(schema) if question.seed % 5 or "JSON" not in text else question
-
-

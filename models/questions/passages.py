@@ -39,9 +39,7 @@ def retrieval_questions(public: PublicSets, unseen: bool) -> list[Question]:
         ]
         for pool in (misleading, lacking):
             rows = rows + rng.sample(pool, min(len(pool), int(len(rows) / 6 + rng.random())))
-        questions += [
-            layout.ask(as_typed(row["question"], rng), row["answers"], family=text) for row in rows
-        ]
+        questions += [layout.ask(as_typed(row["question"], rng), row["answers"], family=text) for row in rows]
     return questions
 
 

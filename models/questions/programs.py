@@ -33,7 +33,9 @@ def sql_tasks(public: PublicSets, unseen: bool) -> list[tuple[Question, Json]]:
     tasks = []
     for row in public.part("spider", unseen):
         database = databases[row["database"]]
-        question = _asked(phrase("sql", random.Random(row["sql"])), row["question"], database["schema"], "SQL")
+        question = _asked(
+            phrase("sql", random.Random(row["sql"])), row["question"], database["schema"], "SQL"
+        )
         check = {"script": database["script"], "sql": row["sql"], "ordered": row["ordered"]}
         tasks.append((question.model_copy(update={"family": row["database"]}), check))
     return tasks

@@ -120,7 +120,9 @@ def evaluate(
             supplied=supplied,
             baseline_samples=5 * bool(report) if baseline_samples is None else baseline_samples,
         )
-        plan = EvalPlan(sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report, data_dir)
+        plan = EvalPlan(
+            sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report, data_dir
+        )
         await evaluate(ServerSettings(engines, tuple(adapter or ()), port=0), plan)
 
     run(planned(), RESUMABLE)

@@ -152,6 +152,8 @@ async def _tap_fit(
     """The base's tap head goes where its read-out has changed, or it would be served in that one's place."""
     old, source = base.tap if base else None, dataset.states
     heads = {purpose: head for purpose, head in (old.heads if old else {}).items() if purpose not in changed}
+    for purpose in (old.heads if old else {}).keys() - heads.keys() - fitted.keys():
+        logger.warning("The tap's %s head could not be adapted, so the read takes its place", purpose)
     if not (fitted and isinstance(source, TappedStates)):
         return TapFit(**dict(old) | {"heads": heads}) if old and heads else None
     states = np.vstack([await source.rows(c.token_ids, len(c.token_ids)) for c in canaries])[

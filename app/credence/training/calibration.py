@@ -30,8 +30,8 @@ async def calibration_of(fitted: dict[Purpose, Fitted], dataset: Dataset, embedd
         return parts
     graded = zip(whole.scores.tolist(), whole.table.labels.tolist(), strict=True)
     answers: Graded = dict(zip((rollout for rollout, _ in whole.table.places), graded, strict=True))
-    if whole.adapted_from:  # so few labels cannot vouch for votes
-        return parts | {"votes": None, "sca": None, "evidence": gather_evidence(answers, [], all_unseen=True)}
+    if whole.adapted_from:  # votes and SCA take probabilities, so their fits go on with the new ones
+        return parts | {"evidence": gather_evidence(answers, [], all_unseen=True)}
     if prefix and not prefix.adapted_from:
         parts["segments"] = fit_segments(
             prefix.table,

@@ -90,11 +90,11 @@ def _answer_findings(adapter: Adapter) -> Json:
 
 def _remarks(adapter: Adapter) -> list[str]:
     findings = _answer_findings(adapter)
-    remarks = ["It has no scope test, so a poem or code comes back as calibrated."]
+    remarks = ["It has no scope test, so a poem or small talk comes back as calibrated."]
     if "others_flagged" in findings:
         remarks = [
             f"In cross-validation its scope test flags {findings['others_flagged']:.0%} of the answers to "
-            f"requests such as poems and code, and {findings['questions_flagged']:.1%} of those to questions."
+            f"requests such as poems and drafts, and {findings['questions_flagged']:.1%} of those to questions."
         ]
     if base := adapter.fitting.get("from"):
         remarks.append(f"It is adapted from `{base}`, and its figures are cross-validated.")

@@ -1,5 +1,6 @@
 """What the model gave, with its grades, and what any adapter says about where it came from."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -14,10 +15,14 @@ from credence.training.output_embedding import OutputEmbedding
 from credence.training.rollouts import Rollout
 from credence.training.states import StateSource
 
+logger = logging.getLogger(__name__)
+
 # How far past the longest fitted prompt or answer a score still counts as calibrated.
 _LENGTH_MARGIN = 2
 # After so many different values of a setting, such as schemas, any other counts as fitted too.
 _VALUES_THAT_GENERALISE = 50
+# These become text in the prompt, so the scope test judges them as it does the messages.
+_PART_OF_THE_PROMPT = {"tools", "documents"}
 # Of the model's own greedy answers, so many teach the supplied head what whole sentences look like.
 _OWN_AMONG_SUPPLIED = 3000
 
@@ -62,7 +67,9 @@ class Dataset:
     def provenance(self, fitted: list[Purpose], base: Adapter | None, findings: Json) -> Json:
         """An adapter's fields that say what its heads were fitted on, of which `base` gave the others."""
         scopes = {p: base.head_scopes.get(p, base.scope) for p in base.readouts} if base else {}
-        scopes |= {p: _scope(self.of_use("supplied") if p == "supplied" else self.answers) for p in fitted}
+        for purpose in fitted:
+            own = _scope(self.of_use("supplied") if purpose == "supplied" else self.answers)
+            scopes[purpose] = _adapted(scopes[purpose], own, purpose) if purpose in scopes else own
         seen = {
             mark for r in self.of_use("answers", "sca", "supplied") for mark in r.ask.question.fingerprints
         }
@@ -98,9 +105,21 @@ class Dataset:
         ]
 
 
+def _adapted(old: Scope, new: Scope, purpose: Purpose) -> Scope:
+    """A correction leaves what a head knows of temperatures and lengths, but it is for one way of asking."""
+    if lost := {name for way in old.settings for name in way} - {n for way in new.settings for n in way}:
+        names = ", ".join(f"`{name}`" for name in sorted(lost))
+        logger.warning(
+            "The %s head no longer covers requests with %s, since the data has none", purpose, names
+        )
+    limits = ("max_temperature", "max_prompt_tokens", "max_answer_tokens")
+    return new.model_copy(update={name: max(getattr(old, name), getattr(new, name)) for name in limits})
+
+
 def _scope(rollouts: list[Rollout]) -> Scope:
     found = [settings_of(ask.settings) for ask in {rollout.ask for rollout in rollouts}]
     varied = {n for n in set().union(*found) if len({s.get(n) for s in found}) > _VALUES_THAT_GENERALISE}
+    varied |= _PART_OF_THE_PROMPT
     ways = {tuple(sorted((n, ANY_VALUE if n in varied else v) for n, v in s.items())) for s in found}
     return Scope(
         max_temperature=max(rollout.temperature for rollout in rollouts),
