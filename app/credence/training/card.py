@@ -94,7 +94,7 @@ def _remarks(adapter: Adapter) -> list[str]:
     if "others_flagged" in findings:
         remarks = [
             f"In cross-validation its scope test flags {findings['others_flagged']:.0%} of the answers to "
-            f"requests such as poems and drafts, and {findings['questions_flagged']:.1%} of those to questions."
+            f"requests such as poems, and {findings['questions_flagged']:.1%} of those to questions."
         ]
     if base := adapter.fitting.get("from"):
         remarks.append(f"It is adapted from `{base}`, and its figures are cross-validated.")

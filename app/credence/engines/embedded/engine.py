@@ -24,7 +24,7 @@ from credence.engines.embedded.call_guide import CallGuide
 from credence.engines.embedded.choice import Choice
 from credence.engines.embedded.grammar import Grammars
 from credence.engines.embedded.messages import template_messages
-from credence.engines.embedded.network import Network
+from credence.engines.embedded.network import load_network
 from credence.engines.embedded.options import Options, PromptOptions, parse_options, parse_prompt_options
 from credence.engines.embedded.scheduler import STEP_TOKENS, Job, Scheduler
 from credence.engines.embedded.template import ChatTemplate
@@ -50,7 +50,7 @@ class EmbeddedEngine:
             self._tokenizer: Any = AutoTokenizer.from_pretrained(name)
             if not self._tokenizer.chat_template:
                 raise CredenceError(f"{name} has no chat template. Choose an instruction-tuned model.")
-            network = Network(name, cache_tokens)
+            network = load_network(name, cache_tokens)
         except (OSError, ValueError) as error:
             raise CredenceError(f"Cannot load the model {name}: {error}") from error
         generation = network.generation_config.to_diff_dict()

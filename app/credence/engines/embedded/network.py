@@ -1,6 +1,7 @@
 """The transformers model, run one flat batch at a time over a cache of keys, values and states."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -105,3 +106,13 @@ class Network:
                 f"The embedded engine cannot reproduce the logits of {name} "
                 f"({self.config.model_type}). Serve it with vLLM and pass --engine-url."
             )
+
+
+def load_network(name: str, capacity: int) -> Network:
+    """Loads on a thread that then ends, and its OpenMP workers with it.
+
+    Each thread that computes gets workers of its own. Once those outnumber the cores, OpenMP has them sleep
+    between operations, and waking them costs more than the small operations of a step do.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(Network, name, capacity).result()
