@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/collect.py RECIPE DATA_DIR RUN_FILE PROCESSES [LAYER]
 
-One embedded engine cannot keep a GPU busy. `credence fit --run-file` then finds its answers already there.
+On a CPU that is faster than one engine with as many threads.
+`credence fit --run-file` then finds its answers already there.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ from credence.training.recipe import load_recipe
 from credence.training.rollouts import RolloutCollector
 from credence.training.states import TappedStates
 
-CONCURRENCY, REQUESTS_A_TASK = 96, 400
+CONCURRENCY, REQUESTS_A_TASK = 64, 128
 
 
 def planned(recipe_file, data_dir):
@@ -64,8 +65,8 @@ def workers(count):
     return ProcessPoolExecutor(int(count), context, torch.set_num_threads, (1,))
 
 
-def fill(pool, model, run_file, layers, asks):
-    work = partial(_work, model, run_file, layers, RolloutCollector.pilot_requests(asks))
+def fill(pool, model, run_file, layers, asks, pilot):
+    work = partial(_work, model, run_file, layers, pilot)
     pool.submit(work, []).result()  # so that every process finds the same pilot answers
     tasks = [asks[start : start + REQUESTS_A_TASK] for start in range(0, len(asks), REQUESTS_A_TASK)]
     list(pool.map(work, sorted(tasks, key=lambda task: -sum(ask.source.explained for ask in task))))
@@ -74,7 +75,7 @@ def fill(pool, model, run_file, layers, asks):
 def main(recipe, data_dir, run_file, processes, layer=None):
     model, asks = planned(recipe, data_dir)
     with workers(processes) as pool:
-        fill(pool, model, run_file, [layer and int(layer)], asks)
+        fill(pool, model, run_file, [layer and int(layer)], asks, RolloutCollector.pilot_requests(asks))
 
 
 if __name__ == "__main__":

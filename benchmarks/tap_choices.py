@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/tap_choices.py RECIPE DATA_DIR RUN_FILE PROCESSES layers|settings
 
-Only training data is used, graded by the rules alone. Layers are compared on a third of the questions.
+Only training data is used, graded by the rules alone. Layers are compared without the worked
+answers, which cost the most, and without sources that keep no prefixes.
 """
 
 import asyncio
@@ -22,10 +23,11 @@ from credence.data.run_store import RunStore
 from credence.evaluation.baselines import logprob_baselines
 from credence.evaluation.metrics import auroc, ece
 from credence.training.examples import Table
+from credence.training.rollouts import RolloutCollector
 from credence.training.tap_heads import fit_tap_head, tap_logits
 from credence.training.tap_training import TapSettings
 
-DEPTHS = (0.625, 0.43, 0.5, 0.57, 0.71, 0.82)  # the usual one first
+DEPTHS = (0.625, 0.5, 0.71, 0.82)  # the usual one first
 # Each fold leaves relatives in, as a user's questions have some in the recipe.
 FOLDS = (
     "science stories retrieval true-or-false tickets actions arc_challenge foreign".split(),
@@ -41,9 +43,9 @@ SETTINGS = {
 }
 
 
-async def rollouts_of(model, store, layer, asks):
+async def rollouts_of(model, store, layer, asks, pilot):
     collector = await collector_of(model, store, layer)
-    await collector.pilot(asks, CONCURRENCY)
+    await collector.pilot(pilot, CONCURRENCY)
     return await collector.collect(asks, CONCURRENCY)
 
 
@@ -65,10 +67,10 @@ def figures(table, logits, rows):
     return np.mean(found, axis=0)
 
 
-def trial(model, run_file, asks, case):
+def trial(model, run_file, asks, pilot, case):
     layer, changes, fold = case
     with closing(RunStore(Path(run_file))) as store:
-        rollouts = asyncio.run(rollouts_of(model, store, layer, asks))
+        rollouts = asyncio.run(rollouts_of(model, store, layer, asks, pilot))
         table = Table.of("answer", rollouts, {rollout: graded(rollout) for rollout in rollouts})
         names = [rollout.ask.source.data.removeprefix("generated:") for rollout, _ in table.places]
         left_out, every = np.flatnonzero(np.isin(names, fold)), np.arange(len(names))
@@ -84,17 +86,16 @@ def main(recipe, data_dir, run_file, processes, varied):
     layers = [round(share * depth) for share in DEPTHS]
     asks = [replace(ask, vote=None) for ask in every if ask.source.use == "answers"]
     if varied == "layers":
-        asks = [ask for ask in asks if int(ask.question.group[:6], 16) % 3 == 0 and not ask.question.reply]
+        asks = [ask for ask in asks if ask.source.prefixes and not ask.source.explained]
         variants = {f"layer {layer} of {depth}": (layer, {}) for layer in layers}
     else:
         variants = {name: (layers[0], changes) for name, changes in SETTINGS.items()}
-    # Bare requests, since prefixes are not compared.
-    asks = [replace(ask, source=ask.source.model_copy(update={"prefixes": False})) for ask in asks]
+    pilot = RolloutCollector.pilot_requests(every)
     with workers(processes) as pool:
-        fill(pool, model, run_file, list(dict.fromkeys(layer for layer, _ in variants.values())), asks)
+        fill(pool, model, run_file, list(dict.fromkeys(layer for layer, _ in variants.values())), asks, pilot)
         print("Left out: AUROC, gain, ECE. Unseen questions of fitted sources: AUROC, gain.", flush=True)
         cases = [(*variant, fold) for variant in variants.values() for fold in FOLDS]
-        results = pool.map(partial(trial, model, run_file, asks), cases)
+        results = pool.map(partial(trial, model, run_file, asks, pilot), cases)
         for name in variants:
             print(f"{name:28}", np.mean([next(results) for _ in FOLDS], axis=0).round(3), flush=True)
 

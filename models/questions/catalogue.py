@@ -37,6 +37,7 @@ _FROM_PUBLIC_SETS: dict[str, Callable[[PublicSets], list[Question]]] = {
         for name in "triviaqa nq_open gsm8k arc_easy arc_challenge openbookqa commonsenseqa squad".split()
     },
     "mace": partial(closed_book.as_published, name="mace"),
+    "triviaqa-plain": closed_book.plain_trivia,
     "everyday": closed_book.everyday_questions,
     "science": closed_book.science_questions,
     "entities": closed_book.entity_questions,

@@ -3,7 +3,7 @@
 import random
 import re
 
-from credence.answers.question import Question
+from credence.answers.question import Question, sample_questions
 from credence.answers.wording import chat
 from questions.arithmetic import arithmetic_questions
 from questions.entities import entities
@@ -16,6 +16,12 @@ _NEEDS_OPTIONS = re.compile(r"(?i)following|these|statement|\bbest\b|example|lik
 
 def as_published(public: PublicSets, name: str) -> list[Question]:
     return list(map(Question.model_validate, public.rows(name)))
+
+
+def plain_trivia(public: PublicSets) -> list[Question]:
+    """All in one short style, which makes them the cheapest labels there are."""
+    asked = sample_questions(as_published(public, "triviaqa.train"), 6000)
+    return [q.remade(messages=chat("Answer in one sentence.", q.question)) for q in asked]
 
 
 def everyday_questions(public: PublicSets) -> list[Question]:

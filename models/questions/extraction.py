@@ -45,7 +45,6 @@ def _task(sentences: list[str], texts: Json, rng: random.Random) -> Question:
         messages=chat(rng.choice(texts["system"]), text),
         answers=[json.dumps({key: expected[key] for key in keys})],
         task="json",
-        family=sentences[0],
     )
     # Not every application enforces its schema.
     return question.held_to(schema) if question.seed % 5 or "JSON" not in text else question

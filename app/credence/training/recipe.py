@@ -44,7 +44,7 @@ class Recipe(BaseModel, extra="forbid"):
     model: str | None = None
     name: str | None = None
     extends: str | None = None  # a recipe beside this one, or a shipped one, whose sources come first
-    scale: float = Field(1, gt=0, le=1)  # the share of each source's `questions` that is asked
+    scale: float = Field(1, gt=0, le=1)  # the share of the `questions` of those sources that is asked
     each: Json = {}  # fields for each source that does not give its own
     continuations: Continuations = Continuations()
     votes: Votes = Votes()
@@ -103,6 +103,8 @@ def load_recipe(path: Path) -> Recipe:
         base = load_toml(beside if beside.exists() else RECIPES / recipe.extends, Recipe)
         if base.extends:
             raise CredenceError(f"{path} extends {recipe.extends}, which must not extend another.")
+        for source in base.sources:
+            source.questions = source.questions and math.ceil(source.questions * recipe.scale)
         own = {name: getattr(recipe, name) for name in recipe.model_fields_set}
         joined = {"sources": base.sources + recipe.sources, "each": base.each | recipe.each}
         recipe = base.model_copy(update=own | joined)
@@ -110,8 +112,6 @@ def load_recipe(path: Path) -> Recipe:
         recipe.sources = [Source(**recipe.each | s.model_dump(exclude_unset=True)) for s in recipe.sources]
     except ValidationError as error:
         raise CredenceError.from_validation(error, f"{path}, under [each]") from None
-    for source in recipe.sources:
-        source.questions = source.questions and math.ceil(source.questions * recipe.scale)
     return recipe
 
 
