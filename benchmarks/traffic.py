@@ -137,9 +137,7 @@ async def measure_scope(client):
 async def main(data, adapter, count, *names):
     data, public = Path(data), PublicSets(Path(data))
     checks = {q.identity: check for q, check in python_tasks(public, True) + sql_tasks(public, True)}
-    print(
-        "| Row | Answers | Right | AUROC | Gain | ECE | AUROC, 95% | Mean | Calibrated | Right side |"
-    )
+    print("| Row | Answers | Right | AUROC | Gain | ECE | AUROC, 95% | Mean | Calibrated | Right side |")
     async with eval_client(adapters=(Path(adapter),)) as client:
         client = replace(client, grader=ProgramGrader(client.grader, checks))
         with Path("runs/traffic.jsonl").open("a") as log:  # noqa: ASYNC230

@@ -23,7 +23,8 @@ def quac_questions(public: PublicSets, unseen: bool) -> list[Question]:
     questions = []
     for row in public.part("quac", unseen):
         rng = random.Random(row["context"])
-        layout, history = Layout.of([row["context"]], rng, rng.choice(("system", "user", "documents"))), []
+        layout = Layout.of([row["context"]], rng, rng.choice(("system", "user", "documents")))
+        history: list[str] = []
         for turn in row["turns"]:
             answers = turn["answers"]
             # So few answers are short that all the unanswerable turns would outnumber them.

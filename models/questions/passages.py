@@ -32,7 +32,7 @@ def retrieval_questions(public: PublicSets, unseen: bool) -> list[Question]:
         layout, whole = Layout.of(shown, rng), " ".join(shown).casefold()
         rows = [row for row in asked[text] if row["answers"]]
         misleading = [row for row in asked[text] if not row["answers"]]
-        lacking = [
+        lacking: list[Json] = [
             row | {"answers": []}
             for row in asked[withheld]
             if row["answers"] and not any(answer.casefold() in whole for answer in row["answers"])

@@ -100,7 +100,7 @@ class _Ensemble(torch.nn.Module):
         """[span, member] logits, as `TapHead.logit` gives them."""
         # Standardising the weights in place of the states saves two passes over those.
         weight = (self.rows * self._speeds / self._spread).flatten(0, 1)
-        rows = (batch.states @ weight.T - weight @ self._centre).unflatten(1, self.rows.shape[:2])
+        rows = torch.unflatten(batch.states @ weight.T - weight @ self._centre, 1, self.rows.shape[:2])
         linear, keys, values = torch.split(rows, self._sizes, 2)
 
         def by_span(of_states: torch.Tensor) -> torch.Tensor:

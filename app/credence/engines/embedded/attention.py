@@ -84,10 +84,10 @@ class Batch:
         outputs, rounded = list[torch.Tensor](), query.to(dtype)
         for group, mask in zip(self._groups, self._masks[window], strict=True):
             rows = len(group.slots)
-            fetched = cache.index_select(0, group.slots.flatten()).unflatten(0, (rows, -1))
+            fetched = torch.unflatten(cache.index_select(0, group.slots.flatten()), 0, (rows, -1))
             keys, values = fetched.permute(2, 0, 3, 1, 4)
             # Heads that share a key head are stacked as extra queries, so no key is copied.
-            queries = rounded[:, group.queries].unflatten(1, (rows, -1)).transpose(0, 1)
+            queries = torch.unflatten(rounded[:, group.queries], 1, (rows, -1)).transpose(0, 1)
             queries = queries.reshape(rows, kv_heads, -1, width)
             if cap:
                 scores = cap * (queries @ keys.mT * (scale or width**-0.5) / cap).tanh()
