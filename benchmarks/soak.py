@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/soak.py
 
-The requests take every route, and include refusals and streams that the client abandons.
+The requests include refusals, escalations, feedback, and streams that the client abandons.
 """
 
 import asyncio
@@ -38,6 +38,13 @@ async def ask(client, number):
             await client.call("tts/early-stop", request | {"max_samples": 2})
         case 3:
             await client.call("confidence/score", request)
+        case 7:
+            await client.call("responses", {"input": text})
+        case 8:
+            reply = await client.call("chat/completions", request | {"confidence": {"escalate_below": 1}})
+            await client.call("feedback", {"id": reply["id"], "right": True})
+        case 9:
+            await client.call("completions", {"prompt": text})
         case 4 | 5 | 6:
             *_, last = [chunk async for chunk in client.stream("chat/completions", request)]
             assert last["choices"][0]["confidence"]["score"]
@@ -52,7 +59,11 @@ async def main():
             save_adapter(await fake.scripted_adapter(), Path(folder))
         async with (
             server(sys.executable, FAKE, "--host", "127.0.0.1") as (engine, _),
-            server(*SERVE, "--engine-url", engine.base_url, "--adapter", folder) as (client, process),
+            server(sys.executable, FAKE, "--host", "127.0.0.1", "--name", "larger") as (larger, _),
+            server(
+                *(*SERVE, "--engine-url", engine.base_url, "--adapter", folder, "--store", f"{folder}/store"),
+                *("--escalate-to", "larger", "--escalate-url", larger.base_url),
+            ) as (client, process),
         ):
 
             async def keep_asking(numbers):

@@ -120,3 +120,36 @@ tests:
       - {series: 'credence_requests_total{status="502"}', values: 0+1x60}
     alert_rule_test:
       - {alertname: CredenceErrors, eval_time: 60m}
+  # A gap of 0.2 on 50 grades can be chance, and volunteered grades prove nothing.
+  - interval: 1m
+    input_series:
+      - {series: 'credence_graded{model="m", kind="random"}', values: 50x30 400x30}
+      - {series: 'credence_graded_accuracy{model="m", kind="random"}', values: 0.5x61}
+      - {series: 'credence_graded_score{model="m", kind="random"}', values: 0.7x61}
+      - {series: 'credence_graded{model="m", kind="volunteered"}', values: 1000x61}
+      - {series: 'credence_graded_accuracy{model="m", kind="volunteered"}', values: 0.1x61}
+      - {series: 'credence_graded_score{model="m", kind="volunteered"}', values: 0.7x61}
+    alert_rule_test:
+      - {alertname: CredenceMiscalibrated, eval_time: 29m}
+      - alertname: CredenceMiscalibrated
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations: {summary: "Graded answers do not bear their scores out. Run `credence fit --from` on the store."}
+  - interval: 1m
+    input_series:
+      - {series: credence_store_errors_total, values: 0x10 1x20 1+60x30}
+      - {series: credence_adapter_refused, values: 0x30 1x31}
+    alert_rule_test:
+      - {alertname: CredenceStoreFails, eval_time: 29m}
+      - {alertname: CredenceAdapterRefused, eval_time: 29m}
+      - alertname: CredenceStoreFails
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The feedback store cannot be written. Answers wait in memory, and then are lost."}
+      - alertname: CredenceAdapterRefused
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A changed adapter was refused, and would keep a gateway from starting again."}

@@ -99,6 +99,15 @@ async def fake():
         yield engine
 
 
+@pytest.fixture
+async def larger():
+    """Another scripted server, whose model has a name and an answer of its own."""
+    async with running_fake() as engine:
+        engine.name, engine.text = "larger", "It is Lyon."
+        engine.spoil_chunk = lambda chunk: chunk | {"model": engine.name}
+        yield engine
+
+
 @pytest.fixture(params=["read", "tap"])
 def either_signal(request, fake):
     """The scripted vLLM, without the plugin and with it."""

@@ -39,6 +39,8 @@ PROVEN = {"brier_skill": 0.2, "auroc_interval": [0.7, 0.8]}
 
 class FakeVllm:
     def __init__(self):
+        self.name = NAME
+        self.is_vllm = True  # or it lists its model as OpenAI does
         self.text = "It is Paris."
         self.texts = {}  # by seed, in place of `text`; None makes that request fail
         self.continuation = "Then Rome.\n\nAnd so on, at length."
@@ -113,9 +115,9 @@ class FakeVllm:
             for test in readout.scope_tests.values():
                 test.bias = -1e6  # these reads are noise, and like no request
         canaries = await record_canaries(self.engine, NAME, shipped.readouts["answer"].rows)
-        identity = {"base_model": NAME, "tokenizer_hash": await tokenizer_hash(self.engine, NAME)}
+        identity = {"base_model": self.name, "tokenizer_hash": await tokenizer_hash(self.engine, NAME)}
         self.reads.clear()
-        return shipped.model_copy(update=identity | {"canaries": canaries, "tap": None})
+        return shipped.model_copy(update=identity | {"canaries": canaries, "tap": None, "stamp": None})
 
     async def replayed_adapter(self):
         """The shipped test adapter with tap heads of a fit's size, whose rows this engine then sends."""
@@ -227,7 +229,9 @@ class FakeVllm:
     async def models(self, request):
         if not self.up:
             raise web.HTTPBadGateway
-        card = {"id": NAME, "root": NAME, "parent": None, "max_model_len": self.context_length}
+        if not self.is_vllm:
+            return web.json_response({"data": [{"id": self.name}]})
+        card = {"id": self.name, "root": self.name, "parent": None, "max_model_len": self.context_length}
         return web.json_response({"data": [card, *[card | {"id": LORA, "parent": NAME}] * self.lora_enabled]})
 
     async def metrics(self, request):
@@ -372,6 +376,15 @@ class FakeVllm:
         return response
 
 
+def with_a_call(chunk):
+    """For `spoil_chunk`: each choice ends by calling a function."""
+    for choice in chunk["choices"]:
+        if choice["finish_reason"]:
+            call = {"index": 0, "id": "call_1", "function": {"name": "look", "arguments": '{"at": 1}'}}
+            (choice.get("delta") or choice["message"])["tool_calls"] = [call]
+    return chunk
+
+
 @asynccontextmanager
 async def running_fake(host="127.0.0.1", port=0):
     fake = FakeVllm()
@@ -391,9 +404,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--host")
     parser.add_argument("--port", type=int)
+    parser.add_argument("--name", default=NAME)
     parser.add_argument("--weights", type=int, default=0)
     parser.add_argument("--pause", type=float, default=0)
     options, fake = parser.parse_args(), FakeVllm()
     fake.weights, fake.pause, fake.echoes = options.weights, options.pause, True
+    fake.name = options.name
     fake.chats = fake.reads = fake.ranks = deque(maxlen=1)
     web.run_app(fake.app, host=options.host, port=options.port, backlog=2048, print=None)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import re
 import socket
 import sys
@@ -18,8 +19,10 @@ from credence.cli import app
 from credence.engines.fleet import fleet_of
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
+from credence.server.escalation import open_larger_model
 from credence.server.gateway import Gateway
-from credence.server.lifecycle import listen, serving
+from credence.server.ledger import open_ledger
+from credence.server.lifecycle import Backends, listen, serving
 from credence.settings import ServerSettings
 from credence.training.recipe import Recipe
 
@@ -49,13 +52,17 @@ ROUTES = {
 
 
 @asynccontextmanager
-async def serve(engine, adapters=(), **options):
+async def serve(engine, adapters=(), larger_adapters=(), **options):
     """`engine` may be a list of replicas."""
     settings = ServerSettings(port=0, **options)
     gateway = Gateway(fleet_of(*engine if isinstance(engine, list) else [engine]), settings, list(adapters))
     await gateway.start()
     with listen(settings) as listener:
-        async with serving(gateway, listener, settings) as server:
+        async with (
+            open_ledger(settings) as ledger,
+            open_larger_model(settings, list(larger_adapters)) as larger,
+            serving(Backends(gateway, larger, ledger), listener, settings) as server,
+        ):
             yield server
 
 
@@ -98,6 +105,16 @@ async def scripted_api(fake, parts=None, **settings):
 
 async def chunks_of(client, request, route="chat/completions"):
     return [chunk async for chunk in client.stream(route, request)]
+
+
+async def response_events(url, request):
+    """The events of a streamed response, each of which must be named by its type."""
+    address = URL(str(url)).with_path("/v1/responses")
+    async with aiohttp.request("POST", address, json=request | {"stream": True}) as response:
+        found = re.findall(r"event: (.*)\ndata: (.*)\n\n", text := await response.text())
+    events = [json.loads(data) for _, data in found]
+    assert [event["type"] for event in events] == [name for name, _ in found] != [], text
+    return events
 
 
 def text_of(chunks, index=0):
@@ -148,7 +165,7 @@ async def command(*arguments):
     """Run a command on this event loop, which spares its imports. A failure is raised as it is."""
     started = []
     with patch(
-        f"credence.cli.{'fit' if arguments[0] == 'fit' else 'evaluate'}.run",
+        f"credence.cli.{'evaluate' if arguments[0] == 'eval' else arguments[0]}.run",
         lambda work, _: started.append(work),
     ):
         app(list(map(str, arguments)), standalone_mode=False)

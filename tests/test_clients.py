@@ -57,10 +57,13 @@ async def served_with_tools():
     [
         ("with_pydantic_ai.py", r"output: name='Ada' age=36\nstream: name='Ada' age=36\ntool: .*417"),
         ("with_instructor.py", r"create: Ada 36 [01]\.\d+\nstream: Ada 36\n"),
+        ("with_responses.py", r"create: .*Paris.* 0\.\d+\nrun: .*417.*\nstream: .*417.* 0\.\d+"),
+        ("with_vercel_ai.js", r"generate: .*Paris.* 0\.\d+\nstream: .*Paris.* 0\.\d+\ntool: .*417"),
     ],
 )
 async def test_a_client_that_calls_tools_works_with_its_defaults(served_with_tools, recipe, printed):
-    status, output, errors = await run(sys.executable, ROOT / "examples" / recipe, env=served_with_tools)
+    program = "node" if recipe.endswith(".js") else sys.executable
+    status, output, errors = await run(program, ROOT / "examples" / recipe, env=served_with_tools)
     assert status == 0, errors
     assert re.search(printed, output), output
 

@@ -110,7 +110,7 @@ async def test_each_alert_fires_when_it_should_and_not_before():
 
 
 async def test_a_real_prometheus_has_data_for_every_dashboard_query_and_every_alerts_metrics(
-    http, fake, tmp_path
+    http, fake, larger, tmp_path
 ):
     fake.text = "7"
     save_adapter(await fake.adapter(), tmp_path)
@@ -139,6 +139,9 @@ async def test_a_real_prometheus_has_data_for_every_dashboard_query_and_every_al
         request = {"messages": user("How many?")}
         await asyncio.gather(*(chunks_of(client, request) for _ in range(40)))
         await client.call("tts/early-stop", request)
+        await client.call("chat/completions", request | {"confidence": {"escalate_below": 1}})
+        graded = await client.call("chat/completions", request)
+        await client.call("feedback", {"id": graded["id"], "right": True, "random": True})
         with suppress(CredenceError):
             await client.call("chat/completions", {})
         empty.difference_update([query for query in empty if await has_data(query)])
@@ -161,6 +164,7 @@ async def test_a_real_prometheus_has_data_for_every_dashboard_query_and_every_al
         2,
         "--metrics-port",
         metrics_port,
+        *("--store", tmp_path / "store", "--escalate-to", "larger", "--escalate-url", larger.url),
     ]
     try:
         async with serve_command(CREDENCE, "serve", *options) as (_, url), HttpClient(url) as client:

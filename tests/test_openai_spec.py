@@ -8,7 +8,8 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from support import MODEL, user
+from fake_vllm import with_a_call
+from support import MODEL, response_events, scripted_api, user
 
 pytestmark = pytest.mark.skipif(not os.environ.get("OPENAI_SPEC"), reason="OPENAI_SPEC is not set")
 
@@ -59,6 +60,42 @@ async def test_completions_and_chunks(http, server, problems, options):
     assert len(events) > 2
     for event in events:
         assert problems("CreateChatCompletionStreamResponse", json.loads(event.removeprefix("data: "))) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"max_output_tokens": 2, "include": ["message.output_text.logprobs"]},
+        {"confidence": {"abstain_below": 1}},
+    ],
+)
+async def test_responses_and_their_events(http, server, problems, options):
+    body = {"model": MODEL, "input": "What is 2 + 2?", "max_output_tokens": 20, "temperature": 0} | options
+    async with http.post(f"{server.url}/responses", json=body) as response:
+        assert problems("Response", await response.json()) == []
+    for event in await response_events(server.url, body):
+        assert problems("ResponseStreamEvent", event) == []
+
+
+async def test_a_responses_thoughts_calls_segments_and_failure(fake, problems):
+    fake.text, fake.reasoning, fake.tokens_a_chunk = "One.\n\nTwo.", "Hm.", 3
+    fake.spoil_chunk = with_a_call
+    body = {"input": "Hi", "tools": [{"type": "function", "name": "look"}]}
+    async with scripted_api(fake) as client:
+        events = await response_events(client.base_url, body)
+        fake.last_event = b""
+        events += (await response_events(client.base_url, body))[-1:]
+    assert {"response.reasoning_text.done", "response.function_call_arguments.done", "error"} <= {
+        e["type"] for e in events
+    }
+    assert [problem for event in events for problem in problems("ResponseStreamEvent", event)] == []
+
+
+async def test_a_plain_completion(http, server, problems):
+    body = {"model": MODEL, "prompt": ["One, two,", "A, B,"], "max_tokens": 3, "logprobs": 0}
+    async with http.post(f"{server.url}/completions", json=body) as response:
+        assert problems("CreateCompletionResponse", await response.json()) == []
 
 
 async def test_models_and_errors(http, server, problems):

@@ -10,14 +10,14 @@ from pathlib import Path
 from credence.errors import CredenceError
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Replace `path` by the whole of `text`, or leave it as it was."""
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path` by the whole of `content`, or leave it as it was."""
     unfinished = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with unfinished.open("w", encoding="utf-8") as file:
-                file.write(text)
+            with unfinished.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             unfinished.replace(path)
@@ -25,6 +25,15 @@ def write_atomically(path: Path, text: str) -> None:
             unfinished.unlink(missing_ok=True)
     except OSError as error:
         raise CredenceError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def stamp_of(path: Path) -> str:
+    """A text that changes whenever the file is written, replaced or removed."""
+    try:
+        found = path.stat()
+    except OSError:
+        return ""
+    return f"{found.st_ino} {found.st_mtime_ns} {found.st_size}"
 
 
 @contextmanager

@@ -30,6 +30,9 @@ SIGNALS = Counter("credence_signals", "Scored answers, by what scored them.", ["
 SCORES = Histogram("credence_score", "Calibrated scores.", ["model", "route"], buckets=_TENTHS)
 ABSTAINED = Counter("credence_abstained", "Answers that were withheld.", ["model"])
 STOPPED = Counter("credence_stopped", "Answers that `stop_below` cut.", ["model"])
+ESCALATIONS = Counter(
+    "credence_escalations", "Requests to the larger model: answered, or failed.", ["outcome"]
+)
 SAMPLES = Counter(
     "credence_samples", "Samples of votes: used, saved by stopping, or failed.", ["route", "kind"]
 )
@@ -44,6 +47,22 @@ REPLICAS = Gauge(
     "Replicas that are ready, down, or refused by the start-up checks.",
     ["state"],
     multiprocess_mode="livemostrecent",
+)
+ADAPTER_REFUSED = Gauge(
+    "credence_adapter_refused",
+    "Changed adapter folders that failed their checks, and whose former adapters go on.",
+    multiprocess_mode="livemax",
+)
+
+STORED = Counter("credence_stored", "Answers for the store: written, or lost.", ["outcome"])
+STORE_ERRORS = Counter("credence_store_errors", "Operations on the store that failed.")
+GRADED, GRADED_ACCURACY, GRADED_SCORE = (
+    Gauge(name, f"{what} the latest graded answers.", ["model", "kind"], multiprocess_mode="livemostrecent")
+    for name, what in (
+        ("credence_graded", "The number of"),
+        ("credence_graded_accuracy", "The share of right ones among"),
+        ("credence_graded_score", "The mean score of"),
+    )
 )
 
 

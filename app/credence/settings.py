@@ -49,6 +49,9 @@ class ServerSettings:
     abstain_below: float | None = None
     max_error: float | None = None
     uncalibrated: Uncalibrated = "withhold"
+    escalation: EngineSettings | None = None  # of the larger model
+    store: str | None = field(default=None, repr=False)  # a folder, or a PostgreSQL URL
+    store_days: float = 30
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
     workers: int = 1
     max_in_flight: int = 4096

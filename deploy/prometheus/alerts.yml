@@ -62,3 +62,24 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Reads compute their text again. Is a load balancer between gateway and vLLM?"}
+      # The gap must be five points more than three standard errors could explain.
+      - alert: CredenceMiscalibrated
+        expr: >-
+          max by (model) (
+          abs(credence_graded_accuracy{kind="random"} - credence_graded_score{kind="random"})
+          > 0.05 + 1.5 / sqrt(credence_graded{kind="random"}))
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Graded answers do not bear their scores out. Run `credence fit --from` on the store."}
+      - alert: CredenceStoreFails
+        expr: >-
+          sum(increase(credence_store_errors_total[5m])) >= 3
+          or sum(increase(credence_stored_total{outcome="lost"}[10m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The feedback store cannot be written. Answers wait in memory, and then are lost."}
+      - alert: CredenceAdapterRefused
+        expr: max(credence_adapter_refused) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "A changed adapter was refused, and would keep a gateway from starting again."}

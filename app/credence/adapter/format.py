@@ -19,7 +19,7 @@ from credence.adapter.scope import Scope
 from credence.adapter.tap_head import TapHead
 from credence.engines.base import Tap
 from credence.errors import CredenceError
-from credence.files import write_atomically
+from credence.files import stamp_of, write_atomically
 from credence.hashing import digest
 from credence.shipped import ADAPTERS
 
@@ -81,6 +81,7 @@ class Adapter(Calibration):
     lora: Lora | None = None
     seen_questions: str = ""  # a short digest of each, with spaces between
     folder: Path = Field(Path(), exclude=True)
+    stamp: str | None = Field(None, exclude=True)  # of its file, from just before that was read
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -92,6 +93,11 @@ class Adapter(Calibration):
         if self.segments and "prefix" not in self.readouts:
             raise ValueError("`segments` needs a read-out for prefixes")
         return self
+
+    @property
+    def served_until(self) -> float:
+        """When the latest answer was served that it has learnt from a feedback store."""
+        return float(self.fitting.get("served_until", 0))
 
     @cached_property
     def id(self) -> str:
@@ -107,6 +113,7 @@ def load_adapter(given: Path) -> Adapter:
     """The adapter in a folder, or the shipped one of that name."""
     folder = ADAPTERS / given if not given.exists() and (ADAPTERS / given / FILE_NAME).exists() else given
     path = folder if folder.name == FILE_NAME else folder / FILE_NAME
+    stamp = stamp_of(path)
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -119,7 +126,7 @@ def load_adapter(given: Path) -> Adapter:
         )
     try:
         content = from_format_3(content) if version == 3 else content
-        adapter = Adapter.model_validate(content | {"folder": path.parent})
+        adapter = Adapter.model_validate(content | {"folder": path.parent, "stamp": stamp})
         if adapter.lora and lora_name(path.parent / adapter.lora.name) != adapter.lora.name:
             raise CredenceError(
                 f"The files in {path.parent / adapter.lora.name} are not those that were fitted."

@@ -83,6 +83,16 @@ class RequestFields(BaseModel):
     repetition_penalty: float | None = None
 
 
+class Served(BaseModel):
+    """How a reply in the feedback store came about."""
+
+    generation: Json  # as `Generation.stored` gives it
+    created: float
+    temperature: float
+    model_names: list[str]
+    volunteered: bool  # whoever graded it chose to, so such grades are no random sample
+
+
 class Question(_Row):
     question: Text
     answers: list[Text]  # empty where the sources hold no answer, or no tool should be called
@@ -98,6 +108,7 @@ class Question(_Row):
     labelled: bool = True  # false: the accepted answers are not known
     reply: str | None = None  # an answer that was given before, and is not generated
     right: bool | None = None  # its grade
+    served: Served | None = None
     family: str | None = None  # what it shares with others that must stay on its side of a split
     origin: str | None = None  # the fingerprint of the question that this one was made from
 
@@ -135,6 +146,15 @@ class Question(_Row):
     def held_to(self, schema: Json) -> Self:
         wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model_copy(update={"response_format": wanted})
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether it has a reply of which only the text is known."""
+        return self.reply is not None and not self.served
+
+    @property
+    def is_volunteered(self) -> bool:
+        return bool(self.served and self.served.volunteered)
 
     @property
     def has_sources(self) -> bool:

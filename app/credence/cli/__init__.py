@@ -2,7 +2,7 @@
 
 import typer
 
-from credence.cli import ask, evaluate, fit, inspect, serve
+from credence.cli import ask, evaluate, fit, inspect, score, serve
 
 app = typer.Typer(
     help="An OpenAI-compatible server that says how likely each answer is to be right.",
@@ -15,5 +15,6 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(ask.ask)
 app.command()(inspect.inspect)
+app.command()(score.score)
 app.command()(fit.fit)
 app.command("eval")(evaluate.evaluate)

@@ -14,7 +14,12 @@ StrategyName = Enum("StrategyName", {name: name for name in STRATEGIES})  # type
 
 
 def evaluate(
-    data: Annotated[list[str], Option(metavar="FILE|hf://NAME", help="Questions to measure on. Repeatable.")],
+    data: Annotated[
+        list[str],
+        Option(
+            metavar="FILE|hf://NAME|STORE", help="Questions to measure on, or a feedback store. Repeatable."
+        ),
+    ],
     data_dir: Annotated[
         Path, Option(metavar="DIR", help="Local copies of the public sets behind `generated:` ones.")
     ] = Path(),
@@ -22,6 +27,16 @@ def evaluate(
     encoding: shared.Encoding = "utf-8-sig",
     model: shared.Model = None,
     adapter: shared.Adapters = None,
+    against: Annotated[
+        Path | None, Option(metavar="DIR", help="Another adapter, to compare on the same answers.")
+    ] = None,
+    escalate_to: shared.EscalateTo = None,
+    escalate_url: shared.EscalateUrl = None,
+    escalate_api_key: shared.EscalateKey = None,
+    wanted_accuracy: Annotated[
+        float | None,
+        Option(min=0, max=1, help="With --escalate-to. Default: 90% of the way to the larger model's."),
+    ] = None,
     limit: shared.Limit = None,
     system: shared.System = None,
     instruction: Annotated[str | None, Option(help="A line to put after each question.")] = None,
@@ -90,6 +105,13 @@ def evaluate(
         raise BadParameter("it cannot go with --retrieval", param_hint="--supplied")
     if sca and (report or supplied):
         raise BadParameter("it cannot go with --report or --supplied", param_hint="--sca")
+    larger = shared.escalation_of(escalate_to, escalate_url, escalate_api_key)
+    if (against or larger) and (sca or supplied or method != "cnf"):
+        raise BadParameter(
+            "they measure the usual score of a chat alone", param_hint="--against and --escalate-to"
+        )
+    if wanted_accuracy is not None and not larger:
+        raise BadParameter("it needs --escalate-to", param_hint="--wanted-accuracy")
     if request_template and (system or instruction):
         raise BadParameter("it replaces --system and --instruction", param_hint="--request-template")
     strategies = list(dict.fromkeys(name.value for name in segments or ())) or ["paragraph"] * bool(lookahead)
@@ -99,7 +121,12 @@ def evaluate(
         "questions": limit,
         "retrieval": retrieval,
     }
-    each |= {"supplied": supplied, "show_options": supplied and show_options, "labelled": judge is None}
+    each |= {
+        "supplied": supplied,
+        "show_options": supplied and show_options,
+        "labelled": judge is None,
+        "model": model,
+    }
     sources = [Source.model_validate(each | {"data": located(name)}) for name in data]
 
     async def planned() -> None:
@@ -118,11 +145,13 @@ def evaluate(
             template=template,
             method=method,
             supplied=supplied,
+            escalates=larger is not None,
+            wanted_accuracy=wanted_accuracy,
             baseline_samples=5 * bool(report) if baseline_samples is None else baseline_samples,
         )
         plan = EvalPlan(
-            sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report, data_dir
+            sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report, data_dir, against
         )
-        await evaluate(ServerSettings(engines, tuple(adapter or ()), port=0), plan)
+        await evaluate(ServerSettings(engines, tuple(adapter or ()), port=0, escalation=larger), plan)
 
     run(planned(), RESUMABLE)

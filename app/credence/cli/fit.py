@@ -76,7 +76,11 @@ def fit(
     ] = None,
     out_of_scope: Annotated[
         int | None,
-        Option(min=0, max=2000, help="Requests such as poems, to fit the scope test on. Default: 400."),
+        Option(
+            min=0,
+            max=2000,
+            help="Poems and the like, for the scope test. Default: 400, or 0 to adapt to a store.",
+        ),
     ] = None,
     recipe: Annotated[Path | None, Option(metavar="FILE", help="A training mix, as in models/.")] = None,
     data_dir: Annotated[Path, Option(metavar="DIR", help="Where the recipe's files are.")] = Path(),
@@ -101,6 +105,7 @@ def fit(
 ) -> None:
     """Fit an adapter, so that a model's scores are calibrated."""
     from credence.data.source import Source, located
+    from credence.data.store_location import is_store
     from credence.data.template import load_template
     from credence.training.consistency import SAMPLES
     from credence.training.recipe import Recipe, load_recipe
@@ -142,8 +147,8 @@ def fit(
             mix.continuations.token_budget = token_budget
         if vote_questions is not None or start_from or no_labels:
             mix.votes.questions = vote_questions or 0
-        if out_of_scope is not None:
-            mix.out_of_scope.requests = out_of_scope
+        if out_of_scope is not None or (start_from and any(map(is_store, data or ()))):
+            mix.out_of_scope.requests = out_of_scope or 0
         plan = FitPlan(
             recipe=mix,
             data_dir=data_dir,

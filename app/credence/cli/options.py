@@ -54,7 +54,10 @@ EmbeddingModel = Annotated[
     Option(envvar="CREDENCE_EMBEDDING_MODEL", help="The sentence-transformers model that compares answers."),
 ]
 Data = Annotated[
-    list[str] | None, Option(metavar="FILE|hf://NAME", help="Questions with their answers. Repeatable.")
+    list[str] | None,
+    Option(
+        metavar="FILE|hf://NAME|STORE", help="Questions with their answers, or a feedback store. Repeatable."
+    ),
 ]
 Columns = Annotated[
     list[str] | None,
@@ -90,6 +93,21 @@ JudgeModel = Annotated[str | None, Option(metavar="NAME", help="That model.")]
 JudgeKey = Annotated[
     str | None, Option(envvar="CREDENCE_JUDGE_API_KEY", metavar="KEY", help="That API's key.")
 ]
+EscalateTo = Annotated[
+    str | None,
+    Option(envvar="CREDENCE_ESCALATE_TO", metavar="MODEL", help="The larger model for `escalate_below`."),
+]
+EscalateUrl = Annotated[
+    str | None,
+    Option(
+        envvar="CREDENCE_ESCALATE_URL",
+        metavar="URL",
+        help="The OpenAI-compatible API that serves it. Default: it runs in this process.",
+    ),
+]
+EscalateKey = Annotated[
+    str | None, Option(envvar="CREDENCE_ESCALATE_API_KEY", metavar="KEY", help="That API's key.")
+]
 DEFAULT_MAX_TOKENS = 256
 
 
@@ -111,6 +129,12 @@ def engine_of(
     if urls and kind == "embedded":
         raise typer.BadParameter("it cannot go with --engine embedded", param_hint="--engine-url")
     return EngineSettings(model, kind or "embedded", tuple(urls or ()), api_key, command, ranks)
+
+
+def escalation_of(model: str | None, url: str | None, api_key: str | None) -> EngineSettings | None:
+    if url and not model:
+        raise typer.BadParameter("it needs --escalate-to", param_hint="--escalate-url")
+    return EngineSettings(model, urls=(url,) if url else (), api_key=api_key) if model else None
 
 
 def judge_of(url: str | None, model: str | None, api_key: str | None) -> JudgeSettings | None:

@@ -58,6 +58,16 @@ def serve(
     uncalibrated: Annotated[
         Uncalibrated, _served("uncalibrated", "The default of `uncalibrated`.")
     ] = "withhold",
+    escalate_to: shared.EscalateTo = None,
+    escalate_url: shared.EscalateUrl = None,
+    escalate_api_key: shared.EscalateKey = None,
+    store: Annotated[
+        str | None,
+        _served("store", "Keep scored answers for feedback, in a folder or PostgreSQL.", metavar="DIR|URL"),
+    ] = None,
+    store_days: Annotated[
+        float, _served("store-days", "How long the store keeps an answer.", min=0.001)
+    ] = ServerSettings.store_days,
     embedding_model: shared.EmbeddingModel = DEFAULT_EMBEDDING_MODEL,
     workers: Annotated[int, _served("workers", "Gateway processes, in front of vLLM.", min=1)] = 1,
     max_in_flight: Annotated[
@@ -88,6 +98,9 @@ def serve(
         abstain_below=abstain_below,
         max_error=max_error,
         uncalibrated=uncalibrated,
+        escalation=shared.escalation_of(escalate_to, escalate_url, escalate_api_key),
+        store=store,
+        store_days=store_days,
         embedding_model=embedding_model,
         workers=workers,
         max_in_flight=max_in_flight,

@@ -13,6 +13,7 @@ from credence.adapter.canaries import (
     pin_canaries,
     record_canaries,
 )
+from credence.answers.question import Served
 from credence.data.run_store import RunStore
 from credence.engines.base import MAX_ROWS_PER_READ, Engine, Json, ServedModel, Tap
 from credence.errors import CredenceError, EngineError, RequestError
@@ -62,6 +63,15 @@ class Collector:
         found = fresh or map(Generation.from_stored, stored["answers"])
         # The server gives an empty answer no score, so there is nothing to learn from one.
         return [g.readable_in(self.model.context_length) for g in found if g.token_ids]
+
+    def served(self, served: Served) -> Generation:
+        """An answer from the feedback store, with the tokens and logprobs that it was scored by."""
+        if not {self.model.name, self.model.root} & set(served.model_names):
+            raise CredenceError(
+                f"The store's answers are by {served.model_names[0]}, and not by {self.model.name}. "
+                "Change --model."
+            )
+        return Generation.from_stored(served.generation).readable_in(self.model.context_length)
 
     async def continuation(self, request: Json, prefix: Generation) -> Generation:
         """Another way on from `prefix`, as a whole answer."""

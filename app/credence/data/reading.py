@@ -26,6 +26,7 @@ class Reading:
     source: str
     uses_ungraded_replies: bool
     questions: list[Question] = field(default_factory=list)
+    rows: list[Json] = field(default_factory=list)  # each question's, as the file has it
     # Dictionaries keep the order in which the rows brought these.
     _layouts: dict[str, None] = field(default_factory=dict)
     _columns: dict[tuple[str, str], None] = field(default_factory=dict)

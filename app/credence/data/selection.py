@@ -12,6 +12,7 @@ from credence.data.generated import generated_questions
 from credence.data.retrieval import with_distractors
 from credence.data.seen import without_seen
 from credence.data.source import GENERATED, Source
+from credence.data.store_location import is_database_url, is_store
 from credence.data.supplied import with_supplied_answers
 from credence.errors import CredenceError
 
@@ -30,7 +31,13 @@ def load_source(source: Source, data_dir: Path) -> list[Question]:
     if source.data.startswith(GENERATED):
         count = source.skip + (source.questions or _GENERATED_BY_DEFAULT)
         return generated_questions(source.data.removeprefix(GENERATED), data_dir, count)
-    where = source.data if source.data.startswith(HUB) else data_dir / source.data
+    where = (
+        source.data if source.data.startswith(HUB) or is_database_url(source.data) else data_dir / source.data
+    )
+    if is_store(str(where)):
+        from credence.data.stored_questions import stored_questions  # the database library is slow to import
+
+        return stored_questions(str(where), source)
     reading = read_questions(where, Layout(source.columns, source.encoding, source.labelled))
     print(reading.summary(), file=sys.stderr)
     return reading.to_ask
@@ -38,7 +45,11 @@ def load_source(source: Source, data_dir: Path) -> list[Question]:
 
 def chosen_from(found: list[Question], source: Source) -> list[Question]:
     if not source.replies:
-        found = [question.model_copy(update={"reply": None, "right": None}) for question in found]
+        found = [
+            question.model_copy(update={"reply": None, "right": None, "served": None}) for question in found
+        ]
+    if found and found[0].served:  # they are drawn already, and repeats are real traffic
+        return found
     if source.retrieval:
         return with_distractors(found, source.retrieval, source.questions)
     if source.longest_question:
@@ -54,7 +65,8 @@ def chosen_from(found: list[Question], source: Source) -> list[Question]:
 
 def unseen_questions(found: list[Question], source: Source, seen: set[str]) -> list[Question]:
     """What `chosen_from` gives of the questions that no fit saw: a score on the others would flatter it."""
-    left = without_seen(found, seen, source.retrieval)
+    # A store is cut by time. Most of what a fit saw there was wrong, so leaving that out would flatter too.
+    left = found if found and found[0].served else without_seen(found, seen, source.retrieval)
     if len(left) == len(found):
         return chosen_from(found, source)
     logger.info(

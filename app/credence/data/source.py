@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from credence.adapter.scope import DEFAULT_TEMPERATURE
 from credence.data.files.tables import HUB, Layout
+from credence.data.store_location import is_database_url, shown_location
 
 GENERATED = "generated:"
 OUT_OF_SCOPE = "generated:out-of-scope"
@@ -40,6 +41,8 @@ class Source(BaseModel, extra="forbid"):
     labelled: bool = True  # false: the file needs no answers
     optional: bool = False  # a fit goes on without it where it is missing, or the engine refuses its requests
     credit: str = ""
+    model: str | None = None  # whose answers to take from a feedback store that holds several models'
+    served_after: float = 0  # in a feedback store, earlier answers are passed over
 
     @property
     def name(self) -> str:
@@ -51,7 +54,7 @@ class Source(BaseModel, extra="forbid"):
             "long prompts": self.long_system,
         }
         remark = ", ".join(mark for mark, holds in marks.items() if holds)
-        return Path(self.data).name + f" ({remark})" * bool(remark)
+        return Path(shown_location(self.data)).name + f" ({remark})" * bool(remark)
 
     @property
     def use(self) -> Literal["answers", "supplied", "sca", "scope"]:
@@ -62,4 +65,4 @@ class Source(BaseModel, extra="forbid"):
 
 def located(data: str) -> str:
     """A name from the command line, which --data-dir must leave alone."""
-    return data if data.startswith((HUB, GENERATED)) else str(Path(data).absolute())
+    return data if data.startswith((HUB, GENERATED)) or is_database_url(data) else str(Path(data).absolute())

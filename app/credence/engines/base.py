@@ -68,6 +68,14 @@ class Tap:
         ]
 
 
+class Chats(Protocol):
+    """What an unscored chat needs, which any OpenAI-compatible server has."""
+
+    async def complete(self, request: Json) -> Chunk: ...
+
+    def stream(self, request: Json) -> AsyncGenerator[Chunk, None]: ...
+
+
 class Engine(Protocol):
     """Cancelling a call, or closing a stream, ends the engine's work on it.
 
@@ -97,6 +105,9 @@ class Engine(Protocol):
         `after` holds the ids of a prompt and part of an answer. The model then goes on from those, and
         the request holds `max_tokens` and sampling options, but no tools or response format.
         """
+
+    def complete_text(self, request: Json, streamed: bool) -> AsyncGenerator[Json, None]:
+        """OpenAI's plain completion of a `prompt`, which is never scored: its chunks, or the whole alone."""
 
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None

@@ -26,6 +26,10 @@ class Delta:
     stop_reason: str | int | None = None  # the stop string or token
     extras: Json = field(default_factory=dict)  # other fields of OpenAI's message, such as `refusal`
 
+    @property
+    def has_text(self) -> bool:
+        return bool(self.content or self.reasoning or self.tool_calls)
+
     def cut(self, characters: int, tokens: int) -> Self:
         """The delta's first characters of content and first tokens, for a client to see."""
         return replace(

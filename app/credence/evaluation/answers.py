@@ -1,7 +1,10 @@
 """Measuring the scores of one set's answers, at each temperature."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from credence.answers.embedder import Embedder
 from credence.answers.question import Question
@@ -9,7 +12,9 @@ from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 from credence.evaluation.client import EvalClient, EvalRequests, EvalRow, answer_row
 from credence.evaluation.costly_baselines import CONSISTENCY, Signal, costly_signals
+from credence.evaluation.escalation import is_larger_right, summarise_escalation
 from credence.evaluation.pairs import measure_pairs
+from credence.evaluation.rival import compare_adapters, rival_score
 from credence.evaluation.segment_rows import SegmentRow, segment_row
 from credence.evaluation.segment_summary import summarise_segments
 from credence.evaluation.summary import summarise
@@ -32,6 +37,8 @@ class _Case:
     trial: EvalRow
     steps: list[SegmentRow | None]
     costly: dict[str, Signal]
+    rival_score: float | None
+    is_larger_right: bool | None
 
 
 async def measure_answers(
@@ -39,6 +46,11 @@ async def measure_answers(
 ) -> list[Measurement]:
     """One a temperature, and one for all of them together where there are several."""
     embedder = Embedder()
+    if served := {question.served.temperature for question in questions if question.served}:
+        plan = replace(plan, temperatures=sorted(served))
+
+    def temperatures_of(question: Question) -> Sequence[float]:
+        return [question.served.temperature] if question.served else plan.temperatures
 
     async def ask(question: Question, temperature: float) -> _Case | None:
         # In turn, so that the later requests find the first one's answer in the engine's cache.
@@ -46,10 +58,14 @@ async def measure_answers(
             return None
         steps = [await segment_row(client, plan, question, temperature, s) for s in plan.strategies]
         samples = plan.baseline_samples
-        return _Case(trial, steps, await costly_signals(client, trial, samples, embedder) if samples else {})
+        costly = await costly_signals(client, trial, samples, embedder) if samples else {}
+        rival = await rival_score(client.rival, trial) if client.rival else None
+        return _Case(
+            trial, steps, costly, rival, await is_larger_right(client, trial) if plan.escalates else None
+        )
 
     asked = await map_with_progress(
-        lambda question: gather_or_cancel(ask(question, t) for t in plan.temperatures),
+        lambda question: gather_or_cancel(ask(question, t) for t in temperatures_of(question)),
         questions,
         plan.concurrency,
         label,
@@ -65,7 +81,13 @@ async def measure_answers(
             "temperatures": temperatures,
             "segments": _segments(plan, cases, label),
         }
-        result |= summarise(trials, len(questions) * len(temperatures), costly) | {"comparison": {}}
+        count = sum(t in temperatures for question in questions for t in temperatures_of(question))
+        result |= summarise(trials, count, costly) | {"comparison": {}}
+        if client.rival:
+            result["against"] = compare_adapters(client.rival, trials, [case.rival_score for case in cases])
+        if plan.escalates:
+            larger = np.array([case.is_larger_right for case in cases])
+            result["escalation"] = summarise_escalation(trials, larger, plan.wanted_accuracy)
         if plan.baseline_samples and len(temperatures) == 1 and trials[0].question.reply is None:
             consistency = [signals[CONSISTENCY].value for signals in costly]
             result["comparison"] = await measure_pairs(client, trials, consistency, plan.concurrency)

@@ -8,6 +8,7 @@ from credence.adapter.scope import wants_json
 from credence.answers.grading import is_field_right
 from credence.answers.judge import Grader
 from credence.answers.question import Question
+from credence.answers.reply import Reply, ToolCall
 from credence.answers.wording import chat, question_text
 from credence.concurrency import gather_or_cancel
 from credence.data.collector import Collector
@@ -17,7 +18,7 @@ from credence.engines.http_client import HttpClient
 from credence.engines.vllm.replies import ReplyParser
 from credence.errors import RequestError
 from credence.long_runs import skip_if_too_long
-from credence.scoring.assessment import supplied_answer
+from credence.scoring.assessment import scored_again, supplied_answer
 from credence.scoring.generation import SCORING_FIELDS, Generation, generations_in
 from credence.scoring.json_fields import find_fields
 from credence.scoring.scorer import Scorer
@@ -45,6 +46,8 @@ class EvalRequests:
     method: str = "cnf"
     baseline_samples: int = 0
     supplied: bool = False
+    escalates: bool = False
+    wanted_accuracy: float | None = None
 
     def request(self, question: Question, temperature: float) -> Json:
         text = "\n".join(filter(None, [question_text(question), self.instruction]))
@@ -67,6 +70,8 @@ class EvalClient:
     scorer: Scorer
     collector: Collector
     grader: Grader
+    rival: Scorer | None = None  # of the same model under another adapter
+    larger: Sequence[str] = ()  # what names the model that it escalates to
 
     async def post(self, route: str, request: Json) -> Json | None:
         """None for a question that is too long for the context."""
@@ -74,6 +79,8 @@ class EvalClient:
         request = request | {"model": scorer.model.name}
         adapter = [scorer.adapter.id, bool(scorer.tap)] if scorer.adapter else None
         origin = ["served", _SCORING_RULES, *self.collector.weights, adapter, route, request]
+        if "escalate_below" in (request.get("confidence") or {}):
+            origin += self.larger
         reply = store.get_json(origin)
         if reply is None:
             try:
@@ -92,6 +99,12 @@ class EvalClient:
 def generation_in(reply: Json) -> Generation | None:
     """That of a chat completion with one choice."""
     return generations_in(ReplyParser(1, tapped=False).feed(reply, "message"))[0]
+
+
+def reply_in(completion: Json) -> Reply:
+    message = completion["choices"][0]["message"]
+    calls = tuple(ToolCall(**call["function"]) for call in message.get("tool_calls") or ())
+    return Reply(message["content"] or "", calls)
 
 
 def _lacks_a_score(reply: Json) -> bool:
@@ -121,6 +134,8 @@ async def answer_row(
 ) -> EvalRow | None:
     """None where there is no score."""
     request = plan.request(question, temperature)
+    if question.served:
+        return await _served_row(client, question, request, client.collector.served(question.served))
     if question.reply is not None:
         return await _given_row(client, plan, question, request, question.reply)
     options: Json = {"segments": "none"} | ({"method": plan.method} if plan.method != "cnf" else {})
@@ -141,6 +156,16 @@ async def answer_row(
     ]
     right = await client.grader.grade(question, answer.reply)
     return EvalRow(question, request, answer, right, confidence, forecast["confidence"]["score"], fields)
+
+
+async def _served_row(
+    client: EvalClient, question: Question, request: Json, answer: Generation
+) -> EvalRow | None:
+    confidence = await scored_again(client.scorer, request, answer)
+    if confidence.score is None:
+        return None
+    right = await client.grader.grade(question, answer.reply)
+    return EvalRow(question, request, answer, right, confidence.model_dump())
 
 
 async def _given_row(

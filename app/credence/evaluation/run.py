@@ -4,16 +4,19 @@ import json
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rich.console import Console
 
+from credence.adapter.format import load_adapter
 from credence.answers.judge import open_grader
+from credence.answers.question import Question
 from credence.data.collector import Collector, weights_id
 from credence.data.run_store import RunStore
 from credence.data.selection import load_source, unseen_questions
 from credence.data.source import Source
+from credence.data.store_location import HOW_TO_DRAW
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
@@ -22,6 +25,7 @@ from credence.evaluation.client import EvalClient, EvalRequests
 from credence.evaluation.sca import measure_sca
 from credence.evaluation.tables import tables_of
 from credence.files import write_atomically
+from credence.scoring.matching import verified_scorers
 from credence.server.lifecycle import running_server
 from credence.settings import JudgeSettings, ServerSettings
 
@@ -37,22 +41,30 @@ class EvalPlan:
     as_json: bool
     report: Path | None
     data_dir: Path = Path()
+    against: Path | None = None
 
 
 async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
     if plan.report:
         _require_room_for(plan.report, plan.run_file)
-    question_sets = [(source, load_source(source, plan.data_dir)) for source in plan.sources]
+    rival = load_adapter(plan.against) if plan.against else None
+    given = [*map(load_adapter, settings.adapters), *filter(None, [rival])]
+    unseen = {"served_after": max((adapter.served_until for adapter in given), default=0)}
+    question_sets = [(s, _measurable(s.model_copy(update=unseen), plan.data_dir)) for s in plan.sources]
     results: list[Json] = []
     measurements: list[Measurement] = []
     async with open_client(settings, plan.run_file, plan.judge) as client:
         scorer = client.scorer
+        if rival:
+            [other] = (await verified_scorers(scorer.engine, scorer.model.name, [rival])).values()
+            client = replace(client, rival=other)
+        seen = {
+            mark for adapter in (scorer.adapter, rival) if adapter for mark in adapter.seen_questions.split()
+        }
         if plan.trials.strategies and not scorer.segment_fit:
             raise CredenceError("--segments needs an adapter that was fitted on answers of several segments.")
         for source, questions in question_sets:
-            chosen = unseen_questions(
-                questions, source, set(scorer.adapter.seen_questions.split() if scorer.adapter else ())
-            )
+            chosen = unseen_questions(questions, source, seen)
             if plan.trials.sca_samples:
                 results += await measure_sca(client, plan.trials, chosen, source.name)
             else:
@@ -71,6 +83,14 @@ async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
         about = {"grader": client.grader.name, "rereads": rereads, "tapped": scorer.is_tapped("answer")}
         page = report_page(subject | about, measurements)
         write_atomically(plan.report, page)
+
+
+def _measurable(source: Source, data_dir: Path) -> list[Question]:
+    if not (questions := [q for q in load_source(source, data_dir) if not q.is_volunteered]):
+        raise CredenceError(
+            f"Volunteered grades are no fair measure, and {source.name} has no others. {HOW_TO_DRAW}"
+        )
+    return questions
 
 
 def _require_room_for(report: Path, run_file: Path) -> None:
@@ -98,6 +118,10 @@ async def open_client(
             scorer = server.gateway.scorer(None)
             engine_name = " ".join(settings.engine.urls) or settings.engine.kind
             weights = [engine_name, await weights_id(scorer.engine, scorer.model.name, store)]
+            collector, larger = (
+                Collector(scorer.engine, scorer.model, store, weights=weights),
+                settings.escalation,
+            )
             yield EvalClient(
-                client, scorer, Collector(scorer.engine, scorer.model, store, weights=weights), grader
+                client, scorer, collector, grader, larger=[larger.model or "", *larger.urls] if larger else ()
             )

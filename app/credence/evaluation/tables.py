@@ -6,6 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from credence.engines.base import Json
+from credence.evaluation.escalation import OWN
 from credence.evaluation.intervals import shown
 from credence.evaluation.segment_summary import MOST_RIGHT_CUT
 
@@ -44,6 +45,8 @@ def result_table(title: str, result: Json) -> Table:
 
 def signal_rows(result: Json) -> dict[str, Json]:
     own = {"Credence": result, "before answering": result["question"], "its JSON fields": result["fields"]}
+    if against := result.get("against"):
+        own[against["adapter"]] = against
     rows = own | result["baselines"] | result["costly_baselines"]
     return {name: row for name, row in rows.items() if row}
 
@@ -55,11 +58,31 @@ def remarks(result: Json) -> list[str]:
     ]
     if made_up := result["made_up"]:
         lines.append(f"Mean score of {made_up['answers']} made-up answers: {shown(made_up['mean_score'])}")
+    if against := result.get("against"):
+        gains = [shown(against[name], against[f"{name}_interval"]) for name in ("auroc_gain", "brier_gain")]
+        lines.append(f"Over {against['adapter']}: AUROC higher by {gains[0]}, Brier lower by {gains[1]}")
+    if escalation := result.get("escalation"):
+        lines += _escalation_remarks(escalation)
     for method, pairs in result["comparison"].items():
         lines.append(
             f"Comparing questions by {method}: AUCc {shown(pairs['auc_c'])}, AUCa {shown(pairs['auc_a'])}"
         )
     return lines
+
+
+def _escalation_remarks(found: Json) -> list[str]:
+    wanted, needed = shown(found["wanted_accuracy"]), found["needed"]
+    lines = [f"The larger model's accuracy: {shown(found['larger_accuracy'])}"]
+    if not (own := needed[OWN]):
+        return [*lines, f"No threshold reaches an accuracy of {wanted}"]
+    others = "".join(
+        f" ({way['share']:.0%} by {name})" for name, way in needed.items() if way and name != OWN
+    )
+    return [
+        *lines,
+        f"For an accuracy of {wanted}, set escalate_below to {own['threshold']:g}, "
+        f"which escalates {own['share']:.0%}{others}",
+    ]
 
 
 def sca_table(title: str, results: dict[str, Json]) -> Table:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from credence.engines.deltas import Delta
 from credence.errors import CredenceError, RequestError
-from credence.policies.choices import Sample
+from credence.policies.choices import Job, Sample, draw_choices, stream_choices
 from credence.policies.events import Emit, Finished, Text
 from credence.policies.max_error import Procedure, threshold_for_error
 from credence.scoring.confidence import Confidence
@@ -44,6 +44,16 @@ async def threshold_of(scorer: Scorer, options: ConfidenceOptions, procedure: Pr
     return Threshold(max(bounded, options.abstain_below or 0), options.uncalibrated == "pass")
 
 
+async def emit_choices(job: Job, streamed: bool, threshold: Threshold | None, emit: Emit) -> None:
+    if streamed and not threshold:
+        await stream_choices(job, emit)
+        return
+    with hiding_engine_text(threshold):  # text that may be withheld cannot go out before its score is known
+        samples = await draw_choices(job)
+    for index, sample in enumerate(samples):
+        await emit_sample(index, sample, threshold, emit)
+
+
 async def emit_sample(
     index: int, sample: Sample, threshold: Threshold | None, emit: Emit, vote: Vote | None = None
 ) -> None:
@@ -51,16 +61,20 @@ async def emit_sample(
     if threshold and not threshold.passes(sample.confidence):
         sample, vote = apply_abstention(sample), vote and without_answers(vote)
     await emit(Text(index, sample.chunk, sample.delta))
-    await emit(Finished(index, sample.delta.finish_reason, sample.delta.stop_reason, sample.confidence, vote))
+    ending = sample.delta.finish_reason, sample.delta.stop_reason
+    await emit(Finished(index, *ending, sample.confidence, vote, sample.origin))
 
 
 def apply_abstention(sample: Sample) -> Sample:
-    """A refusal. It is built anew, so no field of the answer is left."""
+    """A refusal. It is built anew, so no field of the answer can be rendered."""
     confidence = sample.confidence
     hidden = {"abstained": True, "segments": [], "fields": None if confidence.fields is None else {}}
     refusal = Delta(0, finish_reason="stop", extras={"refusal": REFUSAL})
     return Sample(
-        replace(sample.chunk, deltas=[], extras={}), refusal, confidence.model_copy(update=hidden), None
+        replace(sample.chunk, deltas=[], extras={}),
+        refusal,
+        confidence.model_copy(update=hidden),
+        sample.origin,
     )
 
 
@@ -82,6 +96,6 @@ def hiding_engine_text(threshold: Threshold | None) -> Iterator[None]:
             "The request is over this model's maximum context length."
             if error.code == "context_length_exceeded"
             else "The engine refused or failed the request. Its message could quote an answer that would be "
-            "withheld, so it is shown only without `abstain_below` and `max_error`."
+            "withheld, so it is shown only without a threshold."
         )
         raise type(error)(message, code=error.code, status=error.status) from None

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from credence.concurrency import gather_or_cancel
-from credence.engines.base import Json
-from credence.engines.deltas import Chunk, Delta, joined
-from credence.policies.events import Emit, Event, Finished, SegmentScored, Text
+from credence.engines.base import Chats, Json
+from credence.engines.deltas import Chunk, Delta
+from credence.policies.events import Emit, Finished, Kept, Origin, SegmentScored, Text
 from credence.scoring.confidence import Confidence, Segment
 from credence.scoring.generation import Generation
 from credence.scoring.options import ConfidenceOptions
@@ -49,7 +49,11 @@ class Sample:
     chunk: Chunk  # its first
     delta: Delta
     confidence: Confidence
-    generation: Generation | None
+    origin: Origin | None
+
+    @property
+    def generation(self) -> Generation | None:
+        return self.origin.generation if self.origin else None
 
     @property
     def text(self) -> str:
@@ -79,9 +83,9 @@ async def draw_sample(job: Job, request: Json) -> Sample:
     return sample
 
 
-async def relay_unscored(scorer: Scorer, request: Json, streamed: bool, usage: Usage, emit: Emit) -> None:
+async def relay_unscored(engine: Chats, request: Json, streamed: bool, usage: Usage, emit: Emit) -> None:
     counted = request | {"stream_options": (request.get("stream_options") or {}) | {"include_usage": True}}
-    chunks = scorer.engine.stream(counted) if streamed else _alone(partial(scorer.engine.complete, request))
+    chunks = engine.stream(counted) if streamed else _alone(partial(engine.complete, request))
     async with aclosing(chunks):
         async for chunk in chunks:
             usage.note(chunk.usage)
@@ -92,23 +96,14 @@ async def relay_unscored(scorer: Scorer, request: Json, streamed: bool, usage: U
 
 
 async def _draw(job: Job, request: Json, streamed: bool) -> list[Sample]:
-    texts: dict[int, list[Text]] = {}
-    ends: dict[int, Finished] = {}
-
-    async def keep(event: Event) -> None:
-        if isinstance(event, Text):
-            texts.setdefault(event.index, []).append(event)
-        elif isinstance(event, Finished):
-            ends[event.index] = event
-
-    samples = []
-    for index, tracker in enumerate(await _relay(job, request, keep, streamed=streamed, seen=False)):
-        delta, end = joined([text.delta for text in texts[index]]), ends[index]
+    kept, samples = Kept(), []
+    for index, tracker in enumerate(await _relay(job, request, kept.feed, streamed=streamed, seen=False)):
+        delta, end = kept.delta(index), kept.endings[index]
         if tracker.cut:  # how far the engine ran on while a read was made is chance, so that is left out
             delta = delta.cut(tracker.cut.end, tracker.cut.tokens)
         delta = replace(delta, finish_reason=end.finish_reason, stop_reason=end.stop_reason)
         assert end.confidence
-        samples.append(Sample(texts[index][0].chunk, delta, end.confidence, tracker.generation))
+        samples.append(Sample(kept.texts[index][0].chunk, delta, end.confidence, end.origin))
     return samples
 
 
@@ -122,7 +117,10 @@ async def _relay(
 
     async def finish(index: int, ending: tuple[str | None, str | int | None]) -> None:
         confidence = await trackers[index].finish()
-        await emit(Finished(first + index, *(_CUT if trackers[index].cut else ending), confidence))
+        origin = Origin(job.scorer, request, trackers[index].generation)
+        await emit(
+            Finished(first + index, *(_CUT if trackers[index].cut else ending), confidence, None, origin)
+        )
 
     trackers = [
         Tracker(job.scorer, request, job.options, job.usage, partial(report, index) if seen else None)

@@ -3,8 +3,11 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from credence.engines.deltas import Chunk, Delta
+from credence.engines.base import Json
+from credence.engines.deltas import Chunk, Delta, joined
 from credence.scoring.confidence import Confidence, Segment
+from credence.scoring.generation import Generation
+from credence.scoring.scorer import Scorer
 from credence.types import Vote
 
 
@@ -30,6 +33,15 @@ class VoteProgress:
     vote: Vote
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a score was computed from. It is for the server's own books, and is never rendered."""
+
+    scorer: Scorer
+    request: Json
+    generation: Generation | None
+
+
 @dataclass(slots=True)
 class Finished:
     index: int
@@ -37,7 +49,25 @@ class Finished:
     stop_reason: str | int | None
     confidence: Confidence | None
     vote: Vote | None = None
+    origin: Origin | None = None
 
 
 Event = Text | SegmentScored | VoteProgress | Finished
 Emit = Callable[[Event], Awaitable[None]]
+
+
+class Kept:
+    """Fed events, it holds each choice's text and ending."""
+
+    def __init__(self) -> None:
+        self.texts: dict[int, list[Text]] = {}
+        self.endings: dict[int, Finished] = {}
+
+    async def feed(self, event: Event) -> None:
+        if isinstance(event, Text):
+            self.texts.setdefault(event.index, []).append(event)
+        elif isinstance(event, Finished):
+            self.endings[event.index] = event
+
+    def delta(self, index: int) -> Delta:
+        return joined([text.delta for text in self.texts[index]])

@@ -1,6 +1,6 @@
 """Scoring a chat without generating: its bare question, or the answer that it ends with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from credence.adapter.scope import is_text_only
 from credence.concurrency import gather_or_cancel, map_bounded
@@ -59,6 +59,20 @@ async def supplied_answer(
             model.name, prompt_ids + token_ids, len(prompt_ids), request.get("cache_salt"), tap
         )
     return Generation.replayed(prompt_ids, text, delta)
+
+
+async def scored_again(scorer: Scorer, request: Json, answer: Generation) -> Confidence:
+    """The score that an earlier answer of this model would get from `scorer` now."""
+    rows = None
+    if scorer.tap and answer.token_ids:
+        answer = answer.readable_in(scorer.model.context_length)
+        delta = await scorer.engine.replay(
+            scorer.model.name, answer.all_ids, len(answer.prompt_ids), tap=scorer.tap
+        )
+        rows = Generation.replayed(answer.prompt_ids, answer.text, delta).rows
+    # A served answer that meets its token limit has no state after its last token.
+    served = None if rows is None else rows[: len(answer.token_ids) + (not answer.truncated)]
+    return await scorer.score(scorer.resolved(request), replace(answer, rows=served))
 
 
 def require_room(model: ServedModel, tokens: int) -> None:

@@ -36,6 +36,7 @@ class Confidence(BaseModel):
     adapter: str | None
     abstained: bool = Field(False, description="The answer was withheld.")
     stopped: bool = Field(False, description="Generation was ended by `stop_below`.")
+    escalated: bool = Field(False, description="The larger model answered, under `escalate_below`.")
     segments: list[Segment] = []
     fields: dict[str, float | None] | None = Field(
         None, description="By JSON Pointer, where asked for.", exclude_if=lambda fields: fields is None

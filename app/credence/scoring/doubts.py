@@ -5,6 +5,9 @@ from credence.scoring.confidence import Doubt
 NO_ADAPTER = Doubt(
     "no_adapter", "This model has no adapter, so the score only ranks answers; `credence fit` makes one."
 )
+HOSTED = Doubt(
+    "no_adapter", "This model's server gives no states; serve it with vLLM and an adapter to get a score."
+)
 NO_LABELS = Doubt(
     "no_labels",
     "The adapter saw no grades, so the score only ranks answers; adapt it with `credence fit --from`.",

@@ -32,6 +32,9 @@ class ConfidenceOptions(_Closed):
     max_error: float | None = Field(
         None, gt=0, lt=1, description="Withhold answers so that at most this share of the rest is wrong."
     )
+    escalate_below: float | None = Field(
+        None, ge=0, le=1, description="Replace an answer under this by the larger model's."
+    )
     uncalibrated: Uncalibrated = Field(
         "withhold", description="What a threshold does with an answer whose score is not calibrated."
     )

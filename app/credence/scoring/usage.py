@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from credence.engines.base import Json
 
+_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+
 
 @dataclass
 class Usage:
@@ -11,6 +13,7 @@ class Usage:
     answer_tokens: int = 0
     lookahead_tokens: int = 0
     from_engine: Json | None = None
+    escalation: "Usage | None" = None  # the larger model's, where it was asked
 
     def report(self) -> Json:
         """OpenAI's `usage`. The engine's own has more detail, where it covers every answer."""
@@ -23,6 +26,9 @@ class Usage:
         if self.lookahead_tokens:
             details = usage.get("completion_tokens_details") or {}
             usage["completion_tokens_details"] = details | {"lookahead_tokens": self.lookahead_tokens}
+        if self.escalation:
+            larger = self.escalation.report()
+            return {name: usage[name] + larger[name] for name in _COUNTS} | {"escalation": larger}
         return usage
 
     def note(self, from_engine: Json | None) -> None:

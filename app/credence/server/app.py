@@ -15,9 +15,10 @@ from starlette.types import ASGIApp
 from credence import metrics, playground
 from credence.engines.base import Json
 from credence.errors import CredenceError, RequestError
+from credence.server.delivery import as_credence_error, error_response
 from credence.server.middleware import observed, with_keys
 from credence.server.origins import with_origin_checks
-from credence.server.responses import as_credence_error, error_response
+from credence.server.routes.feedback import feedback_routes
 from credence.server.routes.table import describe, endpoints_of, model_routes
 from credence.server.service import Service
 from credence.settings import ServerSettings
@@ -26,6 +27,7 @@ from credence.settings import ServerSettings
 def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
     app = FastAPI(title="Credence", version=version("credence"), redoc_url=None)
     endpoints, models = endpoints_of(service), model_routes(service)
+    feedback = feedback_routes(service)
     # Routes are tried in order, and these are the busy ones.
     app.router.routes[:0] = posts = [Route(e.route, e, methods=["POST"]) for e in endpoints]
 
@@ -52,6 +54,7 @@ def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
             return Response(generate_latest(metrics.registry()), media_type=CONTENT_TYPE_LATEST)
 
     app.include_router(models)
+    app.include_router(feedback)
     for kind in (CredenceError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _error_response)
 
@@ -60,10 +63,12 @@ def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
     if settings.cors_origins:
         exposed = ["x-request-id", "retry-after"]
         guarded = CORSMiddleware(
-            guarded, settings.cors_origins, ["GET", "POST"], ["*"], expose_headers=exposed
+            guarded, settings.cors_origins, ["GET", "POST", "DELETE"], ["*"], expose_headers=exposed
         )
     guarded = with_origin_checks(guarded, settings)
-    return observed(guarded, {getattr(route, "path", "") for route in (*posts, *models.routes)})
+    return observed(
+        guarded, {getattr(route, "path", "") for route in (*posts, *models.routes, *feedback.routes)}
+    )
 
 
 async def _error_response(request: Request, error: Exception) -> Response:

@@ -11,17 +11,16 @@ from typing import Generic, TypeVar
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from credence import metrics
 from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.memo import request_memo
 from credence.scoring.scorer import Scorer
 from credence.server import render
 from credence.server.admission import read_body
+from credence.server.delivery import Framing, reply_with_events, reply_with_json
 from credence.server.middleware import API_KEY
-from credence.server.responses import reply_with_events, reply_with_json
 from credence.server.schemas import Body, parse_request
-from credence.server.service import Call, Service
+from credence.server.service import Call, Caller, Service
 
 # It also frees the place of a client that has stopped reading its stream.
 REQUEST_DEADLINE_SECONDS = 3600.0
@@ -39,6 +38,7 @@ class Endpoint(Generic[_Body]):
     shape: type[_Body]
     complete: Callable[[Call, _Body], Awaitable[Json]]
     stream: Callable[[Call, _Body, render.Send], Awaitable[None]] | None = None
+    framing: type[Framing] = Framing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
@@ -46,6 +46,7 @@ class Endpoint(Generic[_Body]):
             raw = await read_body(Request(scope, receive), ticket)
             body, size = await parse_request(raw, self.shape), len(raw)
             del raw
+            caller = Caller(scope.get(API_KEY, b""), start)
             if API_KEY in scope:
                 body.cache_salt = await self.service.salts.of(scope[API_KEY], body.cache_salt)
             model = self.service.gateway.scorer(body.model).model
@@ -53,40 +54,36 @@ class Endpoint(Generic[_Body]):
             ticket.cover(size, body.sequences)
             if body.stream:
                 await reply_with_events(
-                    partial(self._streamed, body, model.name, start), scope, receive, send
+                    partial(self._streamed, body, model.name, caller), self.framing(), scope, receive, send
                 )
             else:
-                await reply_with_json(partial(self._whole, body, model.name), scope, receive, send)
+                await reply_with_json(partial(self._whole, body, model.name, caller), scope, receive, send)
 
-    async def _whole(self, body: _Body, model: str) -> Json:
+    async def _whole(self, body: _Body, model: str, caller: Caller) -> Json:
         async def attempt(scorer: Scorer) -> Json:
-            async with self._call(scorer) as call:
+            async with self._call(scorer, caller) as call:
                 return await self.complete(call, body)
 
         return await self.service.gateway.run(model, body.sequences, attempt, lambda: True)
 
-    async def _streamed(self, body: _Body, model: str, start: float, emit: render.Send) -> None:
-        has_begun = has_text = False
+    async def _streamed(self, body: _Body, model: str, caller: Caller, emit: render.Send) -> None:
+        has_begun = False
 
         def send(chunk: Json) -> Awaitable[None]:
-            nonlocal has_begun, has_text
+            nonlocal has_begun
             has_begun = True
-            for choice in chunk["choices"]:
-                if not has_text and any(map(choice["delta"].get, ("content", "reasoning", "tool_calls"))):
-                    has_text = True
-                    metrics.FIRST_TOKEN_SECONDS.labels(self.route).observe(time.perf_counter() - start)
             return emit(chunk)
 
         async def attempt(scorer: Scorer) -> None:
             assert self.stream  # the other routes' bodies refuse `stream`
-            async with self._call(scorer) as call:
+            async with self._call(scorer, caller) as call:
                 await self.stream(call, body, send)
 
         await self.service.gateway.run(model, body.sequences, attempt, lambda: not has_begun)
 
     @asynccontextmanager
-    async def _call(self, scorer: Scorer) -> AsyncIterator[Call]:
-        call = Call(self.service, self.route, scorer)
+    async def _call(self, scorer: Scorer, caller: Caller) -> AsyncIterator[Call]:
+        call = Call(self.service, self.route, scorer, caller)
         try:
             async with asyncio.timeout(REQUEST_DEADLINE_SECONDS):
                 yield call

@@ -29,10 +29,14 @@ _Result = TypeVar("_Result")
 
 
 class Gateway:
-    def __init__(self, fleet: Fleet, settings: ServerSettings, adapters: list[Adapter]) -> None:
+    def __init__(
+        self, fleet: Fleet, settings: ServerSettings, adapters: list[Adapter], is_main: bool = True
+    ) -> None:
+        """The metric of replicas counts those of the main gateway alone."""
+        self._is_main = is_main
         self._fleet = fleet
         self._only_model = settings.engine.model
-        self._adapters = adapters
+        self.adapters = adapters  # those that were given; shipped ones are found by name
         self.defaults = ConfidenceOptions(
             abstain_below=settings.abstain_below,
             max_error=settings.max_error,
@@ -142,6 +146,22 @@ class Gateway:
             for watcher in watchers.values():
                 watcher.cancel()
 
+    async def adopt(self, adapters: list[Adapter]) -> None:
+        """Serve with other adapters, if every ready replica passes with them. Running requests keep theirs.
+
+        Where none is ready, those that the former adapters were refused on decide.
+        """
+        passed: dict[Replica, dict[str, Scorer]] = {}
+        refused = [replica for replica in self._replicas.values() if replica.state == "refused"]
+        while replica := next((r for r in self._ready() or refused if r not in passed), None):
+            passed[replica] = await self._scorers_with(adapters, replica.engine, replica.state == "ready")
+        if not passed:
+            raise Unreachable("No engine answers.")
+        self.adapters = adapters
+        for replica, scorers in passed.items():
+            replica.scorers = scorers
+            self._note_adapters(scorers)
+
     async def _discover(self) -> None:
         engines = await self._fleet()
         self._replicas = {
@@ -150,17 +170,27 @@ class Gateway:
         }
 
     async def _verify(self, engine: Engine, again: bool) -> dict[str, Scorer]:
-        scorers = await verified_scorers(engine, self._only_model, self._adapters, again)
+        adapters = None
+        while adapters is not self.adapters:  # they can be replaced while a check runs
+            adapters = self.adapters
+            scorers = await self._scorers_with(adapters, engine, again)
         for name, scorer in scorers.items():
             own = scorer.adapter.id if scorer.adapter else None
             if self._adapter_ids.get(name, own) != own:
                 raise CredenceError(
                     f"It serves other weights as {name} than those of the adapter {self._adapter_ids[name]}."
                 )
-            # A default that cannot be met would fail every request.
-            await threshold_of(scorer, self.defaults, Procedure(usual_temperature(scorer)))
-        self._adapter_ids |= {name: scorer.adapter.id for name, scorer in scorers.items() if scorer.adapter}
+        self._note_adapters(scorers)
         return scorers
+
+    async def _scorers_with(self, adapters: list[Adapter], engine: Engine, again: bool) -> dict[str, Scorer]:
+        scorers = await verified_scorers(engine, self._only_model, adapters, again)
+        for scorer in scorers.values():  # a default that cannot be met would fail every request
+            await threshold_of(scorer, self.defaults, Procedure(usual_temperature(scorer)))
+        return scorers
+
+    def _note_adapters(self, scorers: dict[str, Scorer]) -> None:
+        self._adapter_ids |= {name: scorer.adapter.id for name, scorer in scorers.items() if scorer.adapter}
 
     def _ready(self) -> list[Replica]:
         return [replica for replica in self._replicas.values() if replica.state == "ready"]
@@ -169,5 +199,5 @@ class Gateway:
         return [replica for replica in self._ready() if model in replica.scorers and replica not in tried]
 
     def _count(self) -> None:
-        for state in get_args(State):
+        for state in get_args(State) if self._is_main else ():
             metrics.REPLICAS.labels(state).set(self.states[state])

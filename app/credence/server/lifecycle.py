@@ -5,7 +5,7 @@ import logging
 import resource
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
@@ -19,7 +19,10 @@ from credence.errors import CredenceError
 from credence.server.admission import Admission
 from credence.server.app import create_app
 from credence.server.connection import GuardedConnection
+from credence.server.escalation import LargerModel, open_larger_model
 from credence.server.gateway import Gateway
+from credence.server.ledger import Ledger, open_ledger
+from credence.server.reloading import watch_adapters
 from credence.server.salts import CacheSalts
 from credence.server.service import Service
 from credence.settings import EngineSettings, ServerSettings
@@ -38,12 +41,26 @@ class RunningServer:
     gateway: Gateway
 
 
+@dataclass(frozen=True)
+class Backends:
+    gateway: Gateway
+    larger: LargerModel | None = None
+    ledger: Ledger | None = None
+
+
 @asynccontextmanager
 async def running_server(settings: ServerSettings) -> AsyncIterator[RunningServer]:
     # The port is taken first, so that a clash shows before the model has loaded.
     with listen(settings) as listener:
-        async with open_gateway(settings) as gateway, serving(gateway, listener, settings) as server:
+        async with open_backends(settings) as backends, serving(backends, listener, settings) as server:
             yield server
+
+
+def adapters_for(settings: ServerSettings) -> tuple[list[Adapter], list[Adapter]]:
+    """Those of the served models, and those of the model that doubtful answers are escalated to."""
+    adapters = [load_adapter(folder) for folder in settings.adapters]
+    larger = settings.escalation and settings.escalation.model
+    return [a for a in adapters if a.base_model != larger], [a for a in adapters if a.base_model == larger]
 
 
 def engines_for(settings: ServerSettings, adapters: list[Adapter]) -> EngineSettings:
@@ -55,27 +72,36 @@ def engines_for(settings: ServerSettings, adapters: list[Adapter]) -> EngineSett
 
 
 @asynccontextmanager
-async def open_gateway(settings: ServerSettings) -> AsyncIterator[Gateway]:
-    adapters = [load_adapter(folder) for folder in settings.adapters]
-    async with open_fleet(engines_for(settings, adapters)) as fleet:
-        gateway = Gateway(fleet, settings, adapters)
+async def open_backends(settings: ServerSettings) -> AsyncIterator[Backends]:
+    adapters, of_larger = adapters_for(settings)
+    async with AsyncExitStack() as stack:
+        ledger = await stack.enter_async_context(open_ledger(settings))
+        gateway = Gateway(
+            await stack.enter_async_context(open_fleet(engines_for(settings, adapters))), settings, adapters
+        )
         try:
             await gateway.start()
         except CredenceError:
             if not settings.wait_for_engine:
                 raise
-        yield gateway
+        yield Backends(
+            gateway, await stack.enter_async_context(open_larger_model(settings, of_larger)), ledger
+        )
 
 
 @asynccontextmanager
 async def serving(
-    gateway: Gateway, listener: socket.socket, settings: ServerSettings
+    backends: Backends, listener: socket.socket, settings: ServerSettings
 ) -> AsyncIterator[RunningServer]:
+    gateway, larger, ledger = backends.gateway, backends.larger, backends.ledger
+    gateways = [gateway, *([larger] if isinstance(larger, Gateway) else [])]
     service = Service(
         gateway,
         Embedder(settings.embedding_model),
         Admission(settings.max_in_flight),
         CacheSalts(settings.engine.api_key),
+        larger,
+        ledger,
     )
     config = uvicorn.Config(
         create_app(service, settings),
@@ -92,7 +118,8 @@ async def serving(
     )
     server = _Server(config)
     running = asyncio.create_task(server.serve([listener]))
-    watching = asyncio.create_task(gateway.watch())
+    watches = [*(each.watch() for each in gateways), watch_adapters(gateways)]
+    watching = list(map(asyncio.create_task, [*watches, *([ledger.watch(gateways)] if ledger else [])]))
     try:
         yield RunningServer(url_of(listener), gateway)
     finally:
@@ -102,7 +129,8 @@ async def serving(
             gateway.interrupt(CredenceError("The server is shutting down.", status=503))
             await running
         finally:
-            watching.cancel()
+            for watcher in watching:
+                watcher.cancel()
 
 
 class _Server(uvicorn.Server):

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from credence import logs, metrics
 from credence.errors import RequestError
-from credence.server.responses import FAILURE, error_response
+from credence.server.delivery import FAILURE, error_response
 
 logger = logging.getLogger("credence.requests")
 

@@ -54,6 +54,8 @@ def _remedy(meant: str, known: Collection[str]) -> str:
         route = "" if meant in known else f" of a request to {_ROUTES_OF[meant]}"
         return f'Write {{"{meant}": ...}} at the top level{route}.'
     if "confidence" not in known:
-        return 'This route takes no `confidence`, and its one option is {"method": ...}.'
+        is_comparison = "method" in known
+        rest = 'its one option is {"method": ...}' if is_comparison else "gives no score. Send a chat"
+        return f"This route takes no `confidence`, and {rest}."
     inside = "..." if meant == "confidence" else f'"{meant}": ...'
     return f'Write {{"confidence": {{{inside}}}}}.'

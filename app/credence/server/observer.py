@@ -9,7 +9,7 @@ from credence.scoring.scorer import Scorer
 from credence.scoring.usage import Usage
 from credence.types import Confidence, Vote
 
-CHAT_ROUTE = "/v1/chat/completions"
+CHAT_ROUTE, RESPONSES_ROUTE = "/v1/chat/completions", "/v1/responses"
 
 # On fewer scores, chance alone makes a distance that looks like drift.
 FEWEST_SCORES, _WINDOW = 200, 1000
@@ -36,24 +36,26 @@ class Drift:
 
 class Observer:
     def __init__(self) -> None:
-        self._drifts: dict[tuple[str, str], Drift] = {}
+        self._drifts: dict[tuple[str, str | None, str], Drift] = {}
 
     def count_answer(
         self, route: str, scorer: Scorer, confidence: Confidence, vote: Vote | None, max_samples: int
     ) -> None:
-        model = scorer.model.name
-        metrics.ANSWERS.labels(model, confidence.reason or "calibrated").inc()
-        metrics.SIGNALS.labels(model, confidence.signal).inc()
-        metrics.ABSTAINED.labels(model).inc(confidence.abstained)
-        metrics.STOPPED.labels(model).inc(confidence.stopped)
+        self.count_outcome(model := scorer.model.name, confidence)
         if vote:
             used, failed = vote.samples_used, vote.samples_failed
             for kind, count in (("used", used), ("failed", failed), ("saved", max_samples - used - failed)):
                 metrics.SAMPLES.labels(route, kind).inc(count)
         if confidence.calibrated and confidence.score is not None:
             metrics.SCORES.labels(model, route).observe(confidence.score)
-            if route == CHAT_ROUTE:
+            if route in (CHAT_ROUTE, RESPONSES_ROUTE) and not confidence.escalated:
                 self._track_drift(scorer, confidence.signal, confidence.score)
+
+    def count_outcome(self, model: str, confidence: Confidence) -> None:
+        metrics.ANSWERS.labels(model, confidence.reason or "calibrated").inc()
+        metrics.SIGNALS.labels(model, confidence.signal).inc()
+        metrics.ABSTAINED.labels(model).inc(confidence.abstained)
+        metrics.STOPPED.labels(model).inc(confidence.stopped)
 
     def count_tokens(self, model: str, usage: Usage) -> None:
         metrics.TOKENS.labels(model, "prompt").inc(usage.prompt_tokens)
@@ -61,7 +63,7 @@ class Observer:
         metrics.TOKENS.labels(model, "lookahead").inc(usage.lookahead_tokens)
 
     def _track_drift(self, scorer: Scorer, signal: str, score: float) -> None:
-        key = scorer.model.name, signal
+        key = scorer.model.name, scorer.adapter.id if scorer.adapter else None, signal
         if key not in self._drifts:
             ballots = [r.ballots[0] for r in scorer.calibration().evidence.held_out if not r.is_vote]
             if not (reference := [ballot.score for ballot in ballots if not ballot.truncated]):

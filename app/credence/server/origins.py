@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from credence.errors import RequestError
-from credence.server.responses import error_response
+from credence.server.delivery import error_response
 from credence.settings import ServerSettings
 
 _FOREIGN_HOST = (

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from credence.engines.base import Json
-from credence.engines.deltas import Chunk, Delta, joined
-from credence.policies.events import Event, Finished, SegmentScored, Text, VoteProgress
+from credence.engines.deltas import Chunk, Delta
+from credence.policies.events import Event, Finished, Kept, SegmentScored, Text, VoteProgress
 from credence.scoring.usage import Usage
 from credence.server.schemas import ChatRequest
 
@@ -14,13 +14,14 @@ Send = Callable[[Json], Awaitable[None]]
 class _Renderer:
     """Scoring has the engine send more than the client asked for, which is left out here."""
 
-    def __init__(self, body: ChatRequest) -> None:
+    def __init__(self, body: ChatRequest, identity: str) -> None:
+        self._id = f"chatcmpl-{identity}"
         self._shows_reasoning = not body.hides_reasoning
         self._shows_logprobs = bool(body.logprobs) and self._shows_reasoning
         self._shows_ids = bool(body.return_token_ids) and self._shows_reasoning
 
     def _head(self, chunk: Chunk, kind: str) -> Json:
-        return {"id": chunk.id, "object": kind, "created": chunk.created, "model": chunk.model}
+        return {"id": self._id, "object": kind, "created": chunk.created, "model": chunk.model}
 
     def _prompt(self, chunk: Chunk) -> Json:
         return {"prompt_token_ids": chunk.prompt_ids} if self._shows_ids and chunk.prompt_ids else {}
@@ -44,37 +45,24 @@ class _Renderer:
 
 
 class Completion(_Renderer):
-    """Fed every event, it gives the whole reply."""
-
-    def __init__(self, body: ChatRequest) -> None:
-        super().__init__(body)
-        self._texts: dict[int, list[Text]] = {}
-        self.endings: dict[int, Finished] = {}
-
-    async def feed(self, event: Event) -> None:
-        if isinstance(event, Text):
-            self._texts.setdefault(event.index, []).append(event)
-        elif isinstance(event, Finished):
-            self.endings[event.index] = event
-
-    def json(self, usage: Usage) -> Json:
+    def json(self, kept: Kept, usage: Usage) -> Json:
         choices = []
-        for index, texts in sorted(self._texts.items()):
+        for index in sorted(kept.texts):
             blank: Json = {"role": "assistant", "content": None, "refusal": None}
-            choice = self._choice(index, "message", blank, joined([text.delta for text in texts]))
+            choice = self._choice(index, "message", blank, kept.delta(index))
             if calls := blank.get("tool_calls"):
                 blank["tool_calls"] = [{key: call[key] for key in call if key != "index"} for call in calls]
-            choices.append(choice | _ending(self.endings[index]) | _scores(self.endings[index]))
-        chunk, vote = self._texts[0][0].chunk, {"tts": choices[0]["tts"]} if "tts" in choices[0] else {}
+            choices.append(choice | _ending(kept.endings[index]) | _scores(kept.endings[index]))
+        chunk, vote = kept.texts[0][0].chunk, {"tts": choices[0]["tts"]} if "tts" in choices[0] else {}
         head = self._head(chunk, "chat.completion") | self._prompt(chunk) | chunk.extras
-        return head | {"choices": choices, "usage": _without_nulls(usage.report())} | vote
+        return head | {"choices": choices, "usage": without_nulls(usage.report())} | vote
 
 
 class Stream(_Renderer):
-    """Fed events, it sends their chunks. All have the id of the first."""
+    """Fed events, it sends their chunks."""
 
-    def __init__(self, body: ChatRequest, send: Send) -> None:
-        super().__init__(body)
+    def __init__(self, body: ChatRequest, identity: str, send: Send) -> None:
+        super().__init__(body, identity)
         self._wants_usage = body.wants_usage
         self._counts_on_the_way = getattr(body.stream_options, "continuous_usage_stats", False)  # vLLM's
         self._send = send
@@ -108,7 +96,7 @@ class Stream(_Renderer):
 
     async def flush(self, usage: Usage) -> None:
         if self._wants_usage:
-            await self._send(self._first | {"choices": [], "usage": _without_nulls(usage.report())})
+            await self._send(self._first | {"choices": [], "usage": without_nulls(usage.report())})
 
     def _chunk(
         self, index: int, delta: Json, own: Json | None = None, beside: Json | None = None
@@ -126,10 +114,10 @@ def _scores(event: Finished) -> Json:
     return {name: part.model_dump() for name, part in parts.items() if part}
 
 
-def _without_nulls(value: Json) -> Json:
+def without_nulls(value: Json) -> Json:
     """vLLM writes null for many fields that the specification wants left out."""
     return {
-        key: _without_nulls(item) if isinstance(item, dict) else item
+        key: without_nulls(item) if isinstance(item, dict) else item
         for key, item in value.items()
         if item is not None
     }

@@ -33,7 +33,7 @@ Verify = Callable[[Engine, bool], Awaitable[dict[str, Scorer]]]
 class Replica:
     def __init__(self, name: str, engine: Engine, verify: Verify) -> None:
         self.name = name
-        self._engine = engine
+        self.engine = engine
         self._verify = verify
         self.state: State = "down"
         self.problem: str | None = None
@@ -96,7 +96,7 @@ class Replica:
     async def poll(self) -> None:
         try:
             async with asyncio.timeout(POLL_DEADLINE_SECONDS):
-                models = await self._engine.models()
+                models = await self.engine.models()
         except Overloaded as error:
             self._silent_polls = 0
             self._postpone_check(error)
@@ -124,7 +124,7 @@ class Replica:
             return
         try:
             async with asyncio.timeout(_CHECK_SECONDS[self.state]):
-                scorers = await self._verify(self._engine, self.state == "ready")
+                scorers = await self._verify(self.engine, self.state == "ready")
         except Overloaded as error:
             self._postpone_check(error)
         except (CredenceError, TimeoutError) as error:

@@ -10,10 +10,9 @@ from dataclasses import replace
 from prometheus_client import start_http_server
 
 from credence import metrics
-from credence.adapter.format import load_adapter
 from credence.engines.selection import with_running_vllm
 from credence.errors import CredenceError
-from credence.server.lifecycle import engines_for, listen, open_gateway, serving, url_of
+from credence.server.lifecycle import adapters_for, engines_for, listen, open_backends, serving, url_of
 from credence.server.workers import running_workers
 from credence.settings import ServerSettings
 
@@ -23,6 +22,8 @@ logger = logging.getLogger(__name__)
 async def serve(settings: ServerSettings) -> None:
     if settings.workers > 1 and not settings.engine.urls and settings.engine.kind == "embedded":
         raise CredenceError("--workers needs vLLM: each worker would load the embedded model again.")
+    if settings.workers > 1 and settings.escalation and not settings.escalation.urls:
+        raise CredenceError("--workers needs --escalate-url: each worker would load the larger model again.")
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(settings))
         folder = (
@@ -32,15 +33,15 @@ async def serve(settings: ServerSettings) -> None:
         )
         stack.enter_context(_metrics_port(settings, folder))
         if folder is None:
-            gateway = await stack.enter_async_context(open_gateway(settings))
-            await stack.enter_async_context(serving(gateway, listener, settings))
+            backends = await stack.enter_async_context(open_backends(settings))
+            await stack.enter_async_context(serving(backends, listener, settings))
         else:
-            wanted = engines_for(settings, list(map(load_adapter, settings.adapters)))
+            wanted = engines_for(settings, adapters_for(settings)[0])
             running = await stack.enter_async_context(with_running_vllm(wanted))
             shared = replace(
                 settings, engine=replace(settings.engine, urls=running.urls, api_key=running.api_key)
             )
-            async with open_gateway(shared):
+            async with open_backends(shared):
                 pass  # what would stop every worker stops the command, and is said once
             await stack.enter_async_context(
                 running_workers(listener, replace(shared, wait_for_engine=True), folder)

@@ -19,6 +19,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from credence.engines.base import Json
+from credence.engines.prompts import is_prompt, prompts_in
 from credence.errors import RequestError
 from credence.scoring.options import ConfidenceOptions
 from credence.server.misplaced import require_placed
@@ -124,6 +125,11 @@ class Body(_Open):
         """The request's fields. Their values are shared and not copied, since they can be large."""
         return {name: value for name, value in self if name in self.model_fields_set and name not in without}
 
+    def without(self, *names: str) -> Self:
+        copy = self.model_copy()
+        copy.model_fields_set.difference_update(names)
+        return copy
+
     @property
     def samples_a_choice(self) -> int:
         return 1
@@ -136,15 +142,12 @@ class Body(_Open):
         """Raises where the request multiplies its work past a limit."""
 
 
-class ChatRequest(Body):
-    messages: _Messages
-    confidence: Annotated[ConfidenceOptions | None, BeforeValidator(_small)] = Field(
-        ConfidenceOptions(), description="`false` turns scoring off."
-    )
+class Generating(Body):
+    """The fields of a request for text, be it a chat or a plain completion."""
+
     stream_options: Annotated[StreamOptions | None, BeforeValidator(_small)] = None
     n: int | None = Field(None, ge=1, le=MAX_CHOICES)
     max_tokens: int | None = Field(None, ge=1)
-    max_completion_tokens: int | None = Field(None, ge=1)
     top_p: float | None = Field(None, ge=0, le=1)
     top_k: int | None = Field(None, ge=-1)
     min_p: float | None = Field(None, ge=0, le=1)
@@ -156,18 +159,10 @@ class ChatRequest(Body):
     stop: Annotated[list[_Stop], Field(max_length=64, fail_fast=True)] | None = Field(
         None, description="Or one string."
     )
-    logprobs: bool | None = None
-    top_logprobs: int | None = Field(None, ge=0, le=20)
     prompt_logprobs: int | None = None
-    include_reasoning: bool | None = None
     return_token_ids: bool | None = None
     vllm_xargs: Annotated[Json | None, BeforeValidator(_small)] = None
     kv_transfer_params: Annotated[Json, Field(max_length=MAX_FIELDS)] | None = None
-
-    @field_validator("confidence", mode="before")
-    @classmethod
-    def _switch(cls, value: Any) -> Any:
-        return None if value is False else {} if value is True or value is None else value
 
     @field_validator("stop", mode="before")
     @classmethod
@@ -176,8 +171,6 @@ class ChatRequest(Body):
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        if self.top_logprobs and not self.logprobs:
-            raise ValueError("`top_logprobs` needs `logprobs` to be true")
         if self.stream_options and not self.stream:
             raise ValueError("`stream_options` needs `stream` to be true")
         if self.top_p == 0:  # OpenAI takes it for the likeliest token alone, and vLLM refuses it
@@ -185,12 +178,47 @@ class ChatRequest(Body):
         return self
 
     @property
-    def hides_reasoning(self) -> bool:
-        return self.include_reasoning is False
-
-    @property
     def wants_usage(self) -> bool:
         return bool(self.stream_options and self.stream_options.include_usage)
+
+    def require_bounded_work(self, context_length: int) -> None:
+        if self.sequences * len(self.logit_bias or ()) > MAX_BIASES:
+            raise RequestError(
+                f"The entries of `logit_bias` times the request's sequences are over {MAX_BIASES:,}.",
+                param="logit_bias",
+            )
+
+    def _for_engine(self, model: str, *without: str) -> Json:
+        request = self._given(*without, "stream") | {"model": model}
+        if self.stream_options:
+            request["stream_options"] = self.stream_options.model_dump(exclude_unset=True)
+        return request
+
+
+class ChatRequest(Generating):
+    messages: _Messages
+    confidence: Annotated[ConfidenceOptions | None, BeforeValidator(_small)] = Field(
+        ConfidenceOptions(), description="`false` turns scoring off."
+    )
+    max_completion_tokens: int | None = Field(None, ge=1)
+    logprobs: bool | None = None
+    top_logprobs: int | None = Field(None, ge=0, le=20)
+    include_reasoning: bool | None = None
+
+    @field_validator("confidence", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        return None if value is False else {} if value is True or value is None else value
+
+    @model_validator(mode="after")
+    def _alternatives_have_logprobs(self) -> Self:
+        if self.top_logprobs and not self.logprobs:
+            raise ValueError("`top_logprobs` needs `logprobs` to be true")
+        return self
+
+    @property
+    def hides_reasoning(self) -> bool:
+        return self.include_reasoning is False
 
     @property
     def sequences(self) -> int:
@@ -204,11 +232,7 @@ class ChatRequest(Body):
                 f"`n` times `max_samples` times one more than the branches of `lookahead` is {sequences}, "
                 f"and the limit is {MAX_SEQUENCES}."
             )
-        if sequences * len(self.logit_bias or ()) > MAX_BIASES:
-            raise RequestError(
-                f"The entries of `logit_bias` times the request's sequences are over {MAX_BIASES:,}.",
-                param="logit_bias",
-            )
+        super().require_bounded_work(context_length)
         if (
             sequences > (self.n or 1)
             and sequences * (self.max_completion_tokens or self.max_tokens or context_length) > MAX_TOKENS
@@ -221,10 +245,30 @@ class ChatRequest(Body):
 
     def for_engine(self, model: str) -> Json:
         ours = type(self).model_fields.keys() - ChatRequest.model_fields.keys()
-        request = self._given(*ours, "confidence", "stream") | {"model": model}
-        if self.stream_options:
-            request["stream_options"] = self.stream_options.model_dump(exclude_unset=True)
-        return request
+        return self._for_engine(model, *ours, "confidence")
+
+
+class CompletionRequest(Generating):
+    prompt: SkipValidation[str | list[str] | list[int] | list[list[int]]]
+    max_tokens: int | None = Field(None, ge=0)  # 0 goes with `echo`
+    logprobs: int | None = Field(None, ge=0, le=20)
+    echo: bool | None = None
+
+    @model_validator(mode="after")
+    def _has_prompts(self) -> Self:
+        if not 0 < self.sequences <= MAX_SEQUENCES or not all(map(is_prompt, prompts_in(self.prompt))):
+            raise ValueError(
+                "`prompt` must be a text or token ids, or a list of those, none of them empty. "
+                f"Their number times `n` may be at most {MAX_SEQUENCES}"
+            )
+        return self
+
+    @property
+    def sequences(self) -> int:
+        return len(prompts_in(self.prompt)) * (self.n or 1)
+
+    def for_engine(self, model: str) -> Json:
+        return self._for_engine(model)
 
 
 class _SamplingRequest(ChatRequest):
@@ -236,8 +280,9 @@ class _SamplingRequest(ChatRequest):
             raise ValueError("this route weighs samples by their scores, so `confidence` cannot be false")
         if self.confidence.method != "cnf":
             raise ValueError("this route is calibrated for the method `cnf` alone")
-        if self.confidence.fields:
-            raise ValueError("`fields` scores one answer, so it belongs to the chat route")
+        for name in ("fields", "escalate_below"):
+            if getattr(self.confidence, name):
+                raise ValueError(f"`{name}` is for a single answer, so it belongs to the chat route")
         return self
 
     @property
@@ -332,6 +377,10 @@ async def parse_request(body: bytes | bytearray, shape: type[_Body]) -> _Body:
     require_placed(content, shape.model_fields)
     if len(body) > _PAUSE_BYTES:
         await asyncio.sleep(0)
+    return validated(shape, content)
+
+
+def validated(shape: type[_Body], content: Json) -> _Body:
     try:
         return shape.model_validate(content)
     except ValidationError as error:

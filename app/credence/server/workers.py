@@ -15,7 +15,7 @@ from prometheus_client.multiprocess import mark_process_dead
 
 from credence import metrics
 from credence.logs import configure_logging
-from credence.server.lifecycle import open_gateway, serving
+from credence.server.lifecycle import open_backends, serving
 from credence.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ def _work(listener: socket.socket, settings: ServerSettings) -> None:
         assert parent
         orphaned = asyncio.create_task(_until_readable(parent.sentinel))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, orphaned.cancel)
-        async with open_gateway(settings) as gateway, serving(gateway, listener, settings):
+        async with open_backends(settings) as backends, serving(backends, listener, settings):
             await asyncio.wait([orphaned])
 
     # A terminal sends these to the whole group. The parent passes them on as SIGTERM.

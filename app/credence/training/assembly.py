@@ -14,6 +14,7 @@ from credence.adapter.lora import Lora
 from credence.adapter.readout import Readout
 from credence.adapter.tap_head import TapHead
 from credence.answers.embedder import Embedder
+from credence.data.store_location import HOW_TO_DRAW
 from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.evaluation.metrics import auroc
@@ -22,7 +23,7 @@ from credence.training.dataset import Dataset
 from credence.training.heads import FEWEST_FITTED_QUESTIONS, Fitted, fit_head, learning_curve
 from credence.training.plan import PlannedRequest
 from credence.training.readout import has_both_kinds
-from credence.training.scope_tests import fit_read_scope
+from credence.training.scope_tests import fit_read_scope, widened_read_scope, widened_tap_scope
 from credence.training.states import TappedStates
 from credence.training.tap_heads import fit_tap_scope
 
@@ -46,6 +47,15 @@ def require_enough_questions(
     grades = [ask.question.right for ask in asks]
     if None not in grades and not has_both_kinds(np.array(grades)):
         raise too_alike(np.array(grades))
+
+
+def require_random_grades(asks: list[PlannedRequest]) -> None:
+    count = len({ask.question.group for ask in asks if not ask.question.is_volunteered})
+    if count < FEWEST_FITTED_QUESTIONS and any(ask.question.is_volunteered for ask in asks):
+        raise CredenceError(
+            f"Only {count} questions have a random grade, and {FEWEST_FITTED_QUESTIONS} are needed: "
+            f"volunteered ones cannot tell how often the model is right. {HOW_TO_DRAW}"
+        )
 
 
 def too_alike(labels: np.ndarray, labelled: bool = True) -> CredenceError:
@@ -80,6 +90,8 @@ async def assemble_adapter(
         part.head.scope_tests, found = fit_read_scope(
             part.table, part.outside, dataset.embedding, part.head.rows
         )
+        if not part.outside.places and isinstance(part.adapted_from, Readout):
+            part.head.scope_tests = widened_read_scope(part.adapted_from, part.table, dataset.embedding)
         part.findings |= found
     readouts = (base.readouts if base else {}) | {
         p: f.head for p, f in read.items() if isinstance(f.head, Readout)
@@ -136,6 +148,8 @@ def _tap_heads(dataset: Dataset, read: dict[Purpose, Fitted], base: Adapter | No
             part = part if auroc(labels, part.logits[rows]) >= auroc(labels, rival.logits[rows]) else None
         if part and isinstance(part.head, TapHead):
             part.head.scope_tests = scope_tests
+            if not dataset.of_use("scope") and isinstance(part.adapted_from, TapHead):
+                part.head.scope_tests = widened_tap_scope(part.adapted_from, part.table)
             part.findings |= found
             fitted[purpose] = part
     return fitted

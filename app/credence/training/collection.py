@@ -68,9 +68,7 @@ class DatasetBuilder:
     async def build(self, asks: list[PlannedRequest], continuations: Continuations) -> Dataset:
         await check_states(self.states, self.engine, self.model.name, self.embedding)
         await require_same_model(self.engine, self.model.name, self.store)
-        if logged := next(
-            (a for a in asks if a.question.reply is not None and a.source.use == "answers"), None
-        ):
+        if logged := next((a for a in asks if a.question.is_logged and a.source.use == "answers"), None):
             await require_no_thinking(self.engine, self.model.name, logged)
         states = self.states
         tap = states.tap if isinstance(states, TappedStates) and states.engine is self.engine else None

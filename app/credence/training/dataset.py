@@ -76,6 +76,9 @@ class Dataset:
         spent = sum(len(r.answer.token_ids) - r.origin for r in chain.from_iterable(self.trees))
         fitting = {"states": self.states.name, "grader": self.grader, "continued_prefixes": len(self.trees)}
         fitting |= {"continuation_tokens": spent} | ({"from": base.id} if base else {})
+        served = [r.ask.question.served.created for r in self.drawn if r.ask.question.served]
+        if until := max([*served, base.served_until if base else 0]):
+            fitting["served_until"] = until
         return {
             "base_model": self.model,
             "revision": self.embedding.revision,

@@ -101,12 +101,18 @@ class Table:
     def rows(self, part: str) -> np.ndarray:
         """Indices. Only the head sees continuations: they would give a few questions too much weight."""
         use = "supplied" if self.purpose == "supplied" else "answers"
-        return np.flatnonzero(
+        own = np.flatnonzero(
             [
                 r.ask.part == part and (part == "readout" or (r.role == "usual" and r.ask.source.use == use))
                 for r, _ in self.places
             ]
         )
+        return own if part == "readout" else np.intersect1d(own, self.random_rows)
+
+    @cached_property
+    def random_rows(self) -> np.ndarray:
+        """Those that may set a score's level, or measure it. A volunteered grade only teaches the ranking."""
+        return np.flatnonzero([not rollout.ask.question.is_volunteered for rollout, _ in self.places])
 
     def _source(self, rollout: Rollout) -> str:
         source = rollout.ask.source

@@ -42,7 +42,7 @@ class Fitted:
     @property
     def unseen(self) -> np.ndarray:
         """The rows whose scores no part of the fit was chosen by."""
-        return np.arange(len(self.logits)) if self.adapted_from else self.table.rows("held_out")
+        return self.table.random_rows if self.adapted_from else self.table.rows("held_out")
 
 
 def fit_head(dataset: Dataset, table: Table, tapped: bool, old: Head | None = None) -> Fitted | None:
@@ -51,7 +51,11 @@ def fit_head(dataset: Dataset, table: Table, tapped: bool, old: Head | None = No
         return None
     # Without labels there is nothing to calibrate or measure on, and a few hundred can spare none.
     every = np.arange(len(table.places))
-    needed = [table.rows("readout"), table.rows("calibration")] if dataset.grader and not old else [every]
+    needed = (
+        [table.rows("readout"), table.rows("calibration")]
+        if dataset.grader and not old
+        else [every, table.random_rows]
+    )
     if not _is_enough(table, needed[0]) or not has_both_kinds(table.labels[needed[-1]]):
         return None
     kind = f"{table.purpose} head of the {'tap' if tapped else 'read'}"
@@ -63,11 +67,13 @@ def fit_head(dataset: Dataset, table: Table, tapped: bool, old: Head | None = No
 
 
 def calibrate(part: Fitted) -> None:
-    if part.adapted_from:  # its correction was a logistic regression
-        return
     table = part.table
-    calibrating = table.rows("calibration")
-    both = np.union1d(table.rows("readout"), calibrating)
+    both = calibrating = table.random_rows
+    if not part.adapted_from:
+        calibrating = table.rows("calibration")
+        both = np.intersect1d(both, np.union1d(table.rows("readout"), calibrating))
+    elif len(both) == len(table.places):  # its correction was a logistic regression on these very rows
+        return
     part.head.calibrator = fit_calibrator(part.logits[both], table.labels[both], np.isin(both, calibrating))
 
 

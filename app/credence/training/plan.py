@@ -41,6 +41,8 @@ class PlannedRequest:
 
     @property
     def temperature(self) -> float:
+        if self.question.served:
+            return self.question.served.temperature
         if self.question.reply is not None and self.source.log_temperature is not None:
             return self.source.log_temperature
         return self.source.temperatures[self.question.seed % len(self.source.temperatures)]

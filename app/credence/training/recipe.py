@@ -72,9 +72,10 @@ class Recipe(BaseModel, extra="forbid"):
             self.votes.temperatures = [temperature, temperature, *dict.fromkeys(self.votes.temperatures)]
 
     def for_model(self, name: str) -> None:
-        """Fill `{model}` in the names of files that hold one model's replies."""
+        """Choose this model's replies: in a store, and by `{model}` in the name of a file."""
         for source in self.sources:
             source.data = source.data.replace("{model}", name)
+            source.model = source.model or name
 
     def drop_labels(self) -> None:
         """A supplied answer has no samples to agree with."""

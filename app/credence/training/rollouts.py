@@ -112,6 +112,8 @@ class RolloutCollector:
         return min(rollout.ask.source.max_tokens, in_context) - position.tokens
 
     async def _answers(self, ask: PlannedRequest, request: Json) -> list[Generation]:
+        if ask.question.served:
+            return [self._collector.served(ask.question.served)]
         try:
             return await self._collector.generations(request, ask.source.name, ask.question.reply)
         except RequestError as error:

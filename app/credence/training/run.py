@@ -22,7 +22,7 @@ from credence.files import exclusive, write_atomically
 from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
 from credence.settings import AGREEMENT_TASKS, EngineSettings, JudgeSettings, LoraTask, StateMethod
 from credence.shipped import DEFAULT_MODEL
-from credence.training.assembly import assemble_adapter, require_enough_questions
+from credence.training.assembly import assemble_adapter, require_enough_questions, require_random_grades
 from credence.training.card import model_card, verdict
 from credence.training.collection import DatasetBuilder, open_states
 from credence.training.consistency import FEWEST_SAMPLES
@@ -65,6 +65,8 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         logger.info("%s holds an adapter, so none is fitted", plan.out)
         return
     recipe.for_model(settings.model or DEFAULT_MODEL)
+    for source in recipe.sources:  # on answers that it was fitted on, the base would look better than it is
+        source.served_after = base.served_until if base else 0
     asks = plan_requests(recipe, plan.data_dir, plan.template)
     _check_plan(plan, asks, base)
     _prepare_folder(plan.out)
@@ -127,7 +129,8 @@ def _check_plan(plan: FitPlan, asks: list[PlannedRequest], base: Adapter | None)
         require_enough_questions(asks, FEWEST_FITTED_QUESTIONS, "answers" if answered else "supplied")
     else:
         require_enough_questions(asks)
-    if any(ask.question.reply is not None and wants_json(ask.settings) for ask in answered):
+    require_random_grades(answered)
+    if any(ask.question.is_logged and wants_json(ask.settings) for ask in answered):
         raise CredenceError(
             "Logged replies cannot be fitted under a schema or tools, since their logprobs would differ from "
             "served ones. Give the questions with their right answers."

@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from credence.adapter.readout import Logistic
+from credence.adapter.readout import Logistic, Readout
+from credence.adapter.tap_head import Matrix, TapHead
 from credence.engines.base import Json
 from credence.training.examples import Table
 from credence.training.output_embedding import OutputEmbedding
@@ -34,6 +35,32 @@ def fit_read_scope(
     return fit_scope_tests(inputs.astype(float), [rollout for rollout, _ in places])
 
 
+def widened_read_scope(old: Readout, own: Table, embedding: OutputEmbedding) -> dict[str, Logistic]:
+    """An adapted head's former tests, loosened until they pass its new questions."""
+    inputs, tests = own.inputs(embedding, old.rows, sample_of(len(own.places))), old.scope_tests
+    return {
+        name: Logistic(
+            weights=test.weights,
+            bias=test.bias - float(_excess(inputs @ test.weights + test.bias, len(tests))),
+        )
+        for name, test in tests.items()
+    }
+
+
+def widened_tap_scope(old: TapHead, own: Table) -> Matrix:
+    weight, bias = old.scope_tests.array(old.width), np.array(old.scope_tests.bias)
+    if not len(bias):
+        return old.scope_tests
+    rollouts = dict.fromkeys(own.places[row][0] for row in sample_of(len(own.places)))
+    states = np.array([rollout.tapped()[0] for rollout in rollouts if rollout.tapped], np.float32)
+    return Matrix.of(weight, bias - _excess(states @ weight.T + bias, len(bias)))
+
+
+def _excess(margins: np.ndarray, tests: int) -> np.ndarray:
+    """By how much a threshold must rise, so that so many tests together flag no more than they may."""
+    return np.asarray(np.maximum(np.quantile(margins, 1 - _MOST_FLAGGED / tests, axis=0), 0))
+
+
 def fit_scope_tests(inputs: np.ndarray, rollouts: list[Rollout]) -> tuple[dict[str, Logistic], Json]:
     """A test for each family of requests, and what cross-validation found. `inputs` has a row a rollout."""
     families = np.array([r.ask.question.domain if r.ask.source.use == "scope" else "" for r in rollouts])
@@ -51,7 +78,7 @@ def fit_scope_tests(inputs: np.ndarray, rollouts: list[Rollout]) -> tuple[dict[s
         unseen = cross_val_predict(
             model, *data, groups=groups[own], cv=GroupKFold(FOLDS), method="decision_function"
         )
-        threshold = max(np.quantile(unseen[is_question[own]], 1 - _MOST_FLAGGED / len(names)), 0)
+        threshold = float(_excess(unseen[is_question[own]], len(names)))
         flagged[own] |= unseen > threshold
         weights = np.round(model.fit(*data).coef_[0] / spread, 5)
         bias = model.intercept_.item() - centre @ weights - threshold

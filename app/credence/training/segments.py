@@ -38,7 +38,7 @@ def fit_segments(
 ) -> SegmentFit:
     """`logits` has one for each prefix, and `answers` each rollout's final score and grade."""
     calibrating, labels = prefixes.rows("calibration"), prefixes.labels
-    rows = np.union1d(prefixes.rows("readout"), calibrating)
+    rows = np.intersect1d(np.union1d(prefixes.rows("readout"), calibrating), prefixes.random_rows)
     calibrators = dict.fromkeys(STRATEGIES, pooled)
     for strategy in STRATEGIES:
         own = rows[[strategy in prefixes.places[row][0].prefixes[prefixes.places[row][1]] for row in rows]]

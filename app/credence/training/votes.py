@@ -144,7 +144,7 @@ def gather_evidence(answers: Graded, sample_sets: list[SampleSet], all_unseen: b
     # In an order that knows nothing of grades, since a file may list a question's right reply first.
     for rollout in sorted(answers, key=lambda r: digest(f"{r.ask.question.identity} {r.ask.question.reply}")):
         ask, (score, right) = rollout.ask, answers[rollout]
-        if rollout.role == "usual" and not ask.source.several_answers:
+        if rollout.role == "usual" and not (ask.source.several_answers or ask.question.is_volunteered):
             ballot = Ballot(0, round(score, 4), rollout.answer.truncated)
             record = Record(
                 temperature=rollout.temperature,

@@ -60,6 +60,7 @@ def read_questions(source: str | Path, layout: Layout) -> Reading:
     for row, draft in drafts:
         try:
             reading.questions.append(Question.model_validate(draft))
+            reading.rows.append(row.fields)
         except ValidationError as error:
             problems.append(CredenceError.from_validation(error, printable(row.place)))
             if len(problems) > _MOST_BAD_HUB_ROWS * len(drafts) * reading.source.startswith(HUB):

@@ -28,8 +28,10 @@ from credence.engines.embedded.network import load_network
 from credence.engines.embedded.options import Options, PromptOptions, parse_options, parse_prompt_options
 from credence.engines.embedded.scheduler import STEP_TOKENS, Job, Scheduler
 from credence.engines.embedded.template import ChatTemplate
+from credence.engines.embedded.text_completion import text_completion
 from credence.engines.embedded.token_tree import Node
 from credence.engines.embedded.tools import tool_use
+from credence.engines.prompts import Prompt
 from credence.errors import CredenceError, EngineError, RequestError, unknown_model
 
 # Tokens in the cache that all requests share, and so the longest context. 0.7 GB for the default model.
@@ -132,6 +134,9 @@ class EmbeddedEngine:
         if options.stream_options.get("include_usage"):
             yield chunk([], usage={"prompt_tokens": len(prompt), "completion_tokens": generated})
 
+    def complete_text(self, request: Json, streamed: bool) -> AsyncGenerator[Json, None]:
+        return text_completion(self, self._encode_prompt, request, streamed)
+
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None
     ) -> list[float]:
@@ -232,6 +237,15 @@ class EmbeddedEngine:
         # The batch call is the one that lets go of the interpreter lock.
         [encoding] = self._tokenizer.backend_tokenizer.encode_batch_fast([source], add_special_tokens=False)
         return list(encoding.ids)
+
+    def _encode_prompt(self, prompt: Prompt) -> list[int]:
+        """As vLLM encodes a plain prompt: with the tokenizer's opening token, if it has one."""
+        if isinstance(prompt, str):
+            self._require_short(len(prompt))
+            return list(self._tokenizer.backend_tokenizer.encode_batch_fast([prompt])[0].ids)
+        if max(prompt) >= self._vocabulary_size:
+            raise RequestError("A token id lies outside the model's vocabulary.", param="prompt")
+        return prompt
 
     def _require_short(self, characters: int) -> None:
         if characters > _MOST_CHARACTERS_A_TOKEN * self._model.context_length:

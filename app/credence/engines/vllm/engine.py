@@ -22,7 +22,7 @@ from credence.engines.vllm.probes import (
     runs_without_lora,
 )
 from credence.engines.vllm.protocol import expecting, read_logprobs, read_request, template_fields
-from credence.engines.vllm.replies import ReplyParser
+from credence.engines.vllm.replies import ReplyParser, text_completion
 from credence.engines.vllm.sampling import sampling_defaults
 from credence.errors import EngineError, RequestError, UnfitEngine
 
@@ -116,6 +116,21 @@ class VllmEngine:
             async for reply in replies:
                 yield parser.feed(reply, text)
             parser.flush()
+
+    async def complete_text(self, request: Json, streamed: bool) -> AsyncGenerator[Json, None]:
+        alternatives = request.get("logprobs")
+        # The checks know these two by the names that they have in a chat.
+        as_in_a_chat = {"top_logprobs": alternatives}
+        if request.get("echo") and alternatives is not None:
+            as_in_a_chat["prompt_logprobs"] = alternatives
+        self._prepared(request | as_in_a_chat)
+        async with self._chats:
+            if not streamed:
+                yield text_completion(await self._client.call("completions", self._prepared(request)))
+                return
+            async with aclosing(self._client.stream("completions", self._prepared(request))) as replies:
+                async for reply in replies:
+                    yield text_completion(reply)
 
     async def read(
         self, model: str, token_ids: Sequence[int], rows: Sequence[int], cache_salt: str | None = None

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from credence.engines.base import Json, is_logprob
 from credence.engines.deltas import Chunk, Delta
-from credence.engines.vllm.protocol import MISSHAPEN
+from credence.engines.vllm.protocol import MISSHAPEN, expecting
 from credence.errors import EngineError
 
 _REPLY_EXTRAS = frozenset(
@@ -18,6 +18,9 @@ _REPLY_EXTRAS = frozenset(
     "ec_transfer_params".split()
 )
 _MESSAGE_EXTRAS = frozenset({"refusal", "annotations", "audio", "function_call", "reasoning_content"})
+_TEXT_FIELDS = frozenset(
+    "index text logprobs finish_reason stop_reason token_ids prompt_token_ids prompt_logprobs".split()
+)
 # Clients know no other finish reasons than these values.
 _FINISH_REASONS = {reason: reason for reason in "stop length tool_calls content_filter function_call".split()}
 _FINISH_REASONS["repetition"] = "length"
@@ -165,6 +168,16 @@ class ReplyParser:
             delta.finish_reason, delta.stop_reason = _FINISH_REASONS[reason], choice.get("stop_reason")
             self._unfinished.remove(index)
         return delta
+
+
+def text_completion(reply: Json) -> Json:
+    """A plain completion, or a chunk of one, with the fields that a client may see."""
+    with expecting("choices"):
+        choices = [
+            {"logprobs": None, "finish_reason": None} | _kept(choice, _TEXT_FIELDS)
+            for choice in reply["choices"]
+        ]
+        return _kept(reply, _REPLY_EXTRAS | {"id", "created", "model", "usage"}) | {"choices": choices}
 
 
 def _as_chat_choice(choice: Json) -> Json:

@@ -48,6 +48,11 @@ def risk(labels: np.ndarray, signals: dict[str, np.ndarray]) -> str:
     return _curves("Share answered", "Error among those", curves)
 
 
+def escalation(curves: dict[str, dict[str, list[float]]]) -> str:
+    lines = {name: (np.array(curve["share"]), np.array(curve["accuracy"])) for name, curve in curves.items()}
+    return _curves("Share escalated", "Accuracy", lines)
+
+
 def _curves(x_label: str, y_label: str, curves: dict[str, tuple[np.ndarray, np.ndarray]]) -> str:
     def draw(axes: Axes) -> None:
         for index, ((name, curve), (colour, dashes)) in enumerate(zip(curves.items(), _STYLES, strict=False)):

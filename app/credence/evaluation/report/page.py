@@ -72,6 +72,7 @@ def _section(measurement: Measurement) -> Json:
         "reliability": charts.reliability(labels, scores),
         "roc": charts.roc(labels, signals),
         "risk": charts.risk(labels, signals),
+        "escalation": charts.escalation(result["escalation"]["curves"]) if "escalation" in result else None,
         "thresholds": threshold_rows(trials),
         "mistakes": mistakes[:_MISTAKES],
     }

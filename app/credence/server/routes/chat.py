@@ -5,11 +5,13 @@ from typing import TypeVar
 
 from credence.adapter.scope import temperature_of
 from credence.engines.base import Json
-from credence.policies.abstention import emit_sample, hiding_engine_text, threshold_of
-from credence.policies.choices import draw_choices, relay_unscored, stream_choices
-from credence.policies.events import Emit, Event, Finished
+from credence.policies.abstention import emit_choices, threshold_of
+from credence.policies.choices import relay_unscored
+from credence.policies.escalation import escalation_threshold
+from credence.policies.events import Emit, Event, Finished, Kept, Text
 from credence.policies.max_error import Procedure
 from credence.server.render import Completion, Send, Stream
+from credence.server.routes.escalating import answer_or_escalate
 from credence.server.schemas import ChatRequest
 from credence.server.service import Call
 
@@ -19,36 +21,43 @@ Policy = Callable[[Call, _Chat, Emit], Awaitable[None]]
 
 async def answer_chat(call: Call, body: ChatRequest, emit: Emit) -> None:
     if body.confidence is None:
-        await relay_unscored(
-            call.scorer, body.for_engine(call.scorer.model.name), bool(body.stream), call.usage, emit
-        )
+        request = body.for_engine(call.scorer.model.name)
+        await relay_unscored(call.scorer.engine, request, bool(body.stream), call.usage, emit)
         return
     job = call.job(body, body.confidence)
+    to_keep = escalation_threshold(job)
     threshold = await threshold_of(call.scorer, job.options, Procedure(temperature_of(job.request)))
-    if body.stream and not threshold:
-        await stream_choices(job, emit)
-        return
-    with hiding_engine_text(threshold):  # text that may be withheld cannot go out before its score is known
-        samples = await draw_choices(job)
-    for index, sample in enumerate(samples):
-        await emit_sample(index, sample, threshold, emit)
+    if to_keep:
+        await answer_or_escalate(call, body, job, to_keep, threshold, emit)
+    else:
+        await emit_choices(job, bool(body.stream), threshold, emit)
 
 
 async def whole(policy: Policy[_Chat], call: Call, body: _Chat) -> Json:
-    completion = Completion(body)
-    await policy(call, body, completion.feed)
-    for ending in completion.endings.values():
-        call.count(ending.confidence, ending.vote, body.samples_a_choice)
-    return completion.json(call.usage)
+    kept = Kept()
+    await policy(call, body, kept.feed)
+    for ending in kept.endings.values():
+        call.record(ending, body.samples_a_choice)
+    return Completion(body, call.id).json(kept, call.usage)
 
 
 async def streamed(policy: Policy[_Chat], call: Call, body: _Chat, send: Send) -> None:
-    stream = Stream(body, send)
-
-    def emit(event: Event) -> Awaitable[None]:
-        if isinstance(event, Finished):
-            call.count(event.confidence, event.vote, body.samples_a_choice)
-        return stream.feed(event)
-
-    await policy(call, body, emit)
+    stream = Stream(body, call.id, send)
+    await policy(call, body, recorded(call, body, stream.feed))
     await stream.flush(call.usage)
+
+
+def recorded(call: Call, body: ChatRequest, emit: Emit) -> Emit:
+    """`emit`, with the books kept on what passes."""
+    awaits_text = bool(body.stream)
+
+    def recording(event: Event) -> Awaitable[None]:
+        nonlocal awaits_text
+        if isinstance(event, Finished):
+            call.record(event, body.samples_a_choice)
+        elif awaits_text and isinstance(event, Text) and event.delta.has_text:
+            awaits_text = False
+            call.count_first_text()
+        return emit(event)
+
+    return recording

@@ -9,14 +9,19 @@ from pydantic.json_schema import models_json_schema
 
 from credence.engines.base import Json
 from credence.scoring.scorer import Scorer
+from credence.server.delivery import NamedFraming
 from credence.server.endpoint import Endpoint
-from credence.server.observer import CHAT_ROUTE
+from credence.server.observer import CHAT_ROUTE, RESPONSES_ROUTE
+from credence.server.response_request import ResponseRequest
 from credence.server.routes.assessments import compare_chats, score_by_sca, score_chat
 from credence.server.routes.chat import answer_chat, streamed, whole
+from credence.server.routes.completions import streamed_completion, whole_completion
+from credence.server.routes.responses import streamed_response, whole_response
 from credence.server.routes.votes import answer_by_vote
 from credence.server.schemas import (
     ChatRequest,
     CompareRequest,
+    CompletionRequest,
     EarlyStopRequest,
     ScaRequest,
     ScoreRequest,
@@ -32,6 +37,23 @@ def endpoints_of(service: Service) -> list[Endpoint[Any]]:
     vote = partial(whole, answer_by_vote), partial(streamed, answer_by_vote)
     return [
         Endpoint("A chat completion with confidence", service, CHAT_ROUTE, ChatRequest, *chat),
+        Endpoint(
+            "A response with confidence",
+            service,
+            RESPONSES_ROUTE,
+            ResponseRequest,
+            whole_response,
+            streamed_response,
+            NamedFraming,
+        ),
+        Endpoint(
+            "A plain completion, with no score",
+            service,
+            "/v1/completions",
+            CompletionRequest,
+            whole_completion,
+            streamed_completion,
+        ),
         Endpoint("A vote weighted by confidence", service, "/v1/tts/self-consistency", VoteRequest, *vote),
         Endpoint(
             "Sample until the answer is settled", service, "/v1/tts/early-stop", EarlyStopRequest, *vote

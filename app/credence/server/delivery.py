@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import orjson
+import pydantic_core
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -26,10 +28,10 @@ _RETRY_AFTER = {429: "1", 503: "5"}
 
 def error_response(error: CredenceError) -> Response:
     headers = {"Retry-After": _RETRY_AFTER[error.status]} if error.status in _RETRY_AFTER else None
-    return Response(_error_body(error), error.status, headers, "application/json")
+    return Response(orjson.dumps(_error_body(error)), error.status, headers, "application/json")
 
 
-def _error_body(error: CredenceError) -> bytes:
+def _error_body(error: CredenceError) -> Json:
     kind = (
         "rate_limit_error"
         if error.status == 429
@@ -37,9 +39,42 @@ def _error_body(error: CredenceError) -> bytes:
         if error.status < 500
         else "server_error"
     )
-    return orjson.dumps(
-        {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
-    )
+    return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
+
+
+def _echoing(reply: Json) -> bytes:
+    """For a reply that may repeat parts of the request, whose integers can be too large for orjson."""
+    return pydantic_core.to_json(reply, inf_nan_mode="null")
+
+
+class Framing:
+    """How one stream of a completion is written."""
+
+    end = b"data: [DONE]\n\n"
+
+    def event(self, event: Json) -> bytes:
+        return b"data: %b\n\n" % orjson.dumps(event)
+
+    def failure(self, error: CredenceError) -> bytes:
+        return self.event(_error_body(error))
+
+
+class NamedFraming(Framing):
+    """The Responses API names and numbers its events."""
+
+    end = b""
+
+    def __init__(self) -> None:
+        self._numbers = count()
+
+    def event(self, event: Json) -> bytes:
+        numbered = event | {"sequence_number": next(self._numbers)}
+        return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), _echoing(numbered))
+
+    def failure(self, error: CredenceError) -> bytes:
+        # OpenAI's description has the fields at the top, and its clients raise only for a nested `error`.
+        body = _error_body(error)
+        return self.event(body["error"] | body | {"type": "error"})
 
 
 def as_credence_error(error: Exception) -> CredenceError:
@@ -54,13 +89,17 @@ async def reply_with_json(
     produce: Callable[[], Awaitable[Json]], scope: Scope, receive: Receive, send: Send
 ) -> None:
     async def respond() -> None:
-        await Response(orjson.dumps(await produce()), media_type="application/json")(scope, receive, send)
+        await Response(_echoing(await produce()), media_type="application/json")(scope, receive, send)
 
     await _until_disconnect(receive, respond())
 
 
 async def reply_with_events(
-    produce: Callable[[render.Send], Awaitable[None]], scope: Scope, receive: Receive, send: Send
+    produce: Callable[[render.Send], Awaitable[None]],
+    framing: Framing,
+    scope: Scope,
+    receive: Receive,
+    send: Send,
 ) -> None:
     """The status line waits for the first event, so that a refusal can still be a 4xx."""
     events: asyncio.Queue[bytes | None] = asyncio.Queue(_MOST_EVENTS_WAITING)
@@ -79,7 +118,7 @@ async def reply_with_events(
 
     async def respond() -> None:
         try:
-            await produce(lambda event: emit(orjson.dumps(event)))
+            await produce(lambda event: emit(framing.event(event)))
         except Exception as error:
             if writer is None:
                 raise
@@ -89,9 +128,9 @@ async def reply_with_events(
             scope[FAILURE] = failure.status
             with suppress(TimeoutError):  # the client may have stopped reading
                 async with asyncio.timeout(_LAST_EVENT_SECONDS):
-                    await close(_error_body(failure))
+                    await close(framing.failure(failure))
         else:
-            await close(b"[DONE]")
+            await close(framing.end)
 
     try:
         await _until_disconnect(receive, respond())
@@ -109,7 +148,7 @@ async def _write_events(events: asyncio.Queue[bytes | None], send: Send) -> None
         while not events.empty():
             ready.append(events.get_nowait())
         more = ready[-1] is not None
-        body = b"".join([b"data: %b\n\n" % data for data in ready if data])
+        body = b"".join(filter(None, ready))
         await send({"type": "http.response.body", "body": body, "more_body": more})
 
 
