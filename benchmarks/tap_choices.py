@@ -64,7 +64,7 @@ def figures(table, logits, rows):
             baselines = logprob_baselines([table.places[row][0].answer.logprobs for row in own])
             ours, best = auroc(labels, logits[own]), max(auroc(labels, b) for b in baselines.values())
             found.append((ours, ours - best, ece(labels, expit(logits[own]))))
-    return np.mean(found, axis=0)
+    return np.mean(found, axis=0) if found else np.full(3, np.nan)
 
 
 def trial(model, run_file, asks, pilot, case):
@@ -94,10 +94,12 @@ def main(recipe, data_dir, run_file, processes, varied):
     with workers(processes) as pool:
         fill(pool, model, run_file, list(dict.fromkeys(layer for layer, _ in variants.values())), asks, pilot)
         print("Left out: AUROC, gain, ECE. Unseen questions of fitted sources: AUROC, gain.", flush=True)
-        cases = [(*variant, fold) for variant in variants.values() for fold in FOLDS]
+        names = {ask.source.data.removeprefix("generated:") for ask in asks}
+        folds = [fold for fold in FOLDS if names.intersection(fold)] or [[]]
+        cases = [(*variant, fold) for variant in variants.values() for fold in folds]
         results = pool.map(partial(trial, model, run_file, asks, pilot), cases)
         for name in variants:
-            print(f"{name:28}", np.mean([next(results) for _ in FOLDS], axis=0).round(3), flush=True)
+            print(f"{name:28}", np.mean([next(results) for _ in folds], axis=0).round(3), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,9 +8,10 @@ import pytest
 from credence.adapter.format import load_adapter
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm.engine import VllmEngine
+from credence.errors import CredenceError
 from questions.arithmetic import arithmetic_questions
 from questions.word_problems import word_problems
-from support import CREDENCE, MODEL, run, serve, user
+from support import CREDENCE, MODEL, command, run, serve, user
 
 
 def write_questions(path, questions):
@@ -26,7 +27,7 @@ def engine_options(request):
     return ["--engine-url", client.base_url, "--engine-api-key=" + client.api_key]
 
 
-async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options, request):
+async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options, request, capsys, monkeypatch):
     sums = [q for q in arithmetic_questions(5000) if len(q.question) < 22 and int(q.answers[0]) <= 20]
     train = write_questions(tmp_path / "train.jsonl", sums[:260])
     test = write_questions(tmp_path / "test.jsonl", sums[260:340])
@@ -39,22 +40,19 @@ async def test_fit_then_eval_on_unseen_questions(tmp_path, engine_options, reque
     assert str(tmp_path) not in (tmp_path / "adapter/adapter.json").read_text()
 
     evaluate = ["eval", *common, "--data", test, "--adapter", "adapter"]
-    status, output, errors = await run(CREDENCE, *evaluate, "--json", cwd=tmp_path)
-    assert status == 0, errors
-    report = json.loads(output)
+    monkeypatch.chdir(tmp_path)
+    await command(*evaluate, "--json")
+    report = json.loads(capsys.readouterr().out)
     [result] = report["results"]
     assert card.startswith(f"# {report['adapter']}\n")
     assert (result["answers"], result["unscored"], len(result["baselines"])) == (80, 0, 6)
     assert result["auroc_interval"][0] > 0.5
 
-    status, _, errors = await run(
-        CREDENCE, "eval", *common, "--data", train, "--adapter", "adapter", cwd=tmp_path
-    )
-    assert status != 0
-    assert "fitted on every question of train.jsonl" in errors
+    with pytest.raises(CredenceError, match=r"fitted on every question of train\.jsonl"):
+        await command("eval", *common, "--data", train, "--adapter", "adapter")
 
-    _, table, _ = await run(CREDENCE, *evaluate, cwd=tmp_path)
-    assert re.search(rf"Credence .*{result['auroc']:.3f}", table)
+    await command(*evaluate)
+    assert re.search(rf"Credence .*{result['auroc']:.3f}", capsys.readouterr().out)
 
     if "--engine-url" in engine_options:
         adapter = load_adapter(tmp_path / "adapter")
@@ -70,7 +68,7 @@ async def confidences(engine, adapter, questions):
         return [(await client.call("chat/completions", ask))["choices"][0]["confidence"] for ask in asks]
 
 
-async def test_eval_measures_segments_and_sca(tmp_path):
+async def test_eval_measures_segments_and_sca(tmp_path, capsys):
     sums = [q for q in word_problems(3000)[1500:] if len(q.question) < 70 and float(q.answers[0]) < 12][:6]
     common = [
         "eval",
@@ -91,9 +89,8 @@ async def test_eval_measures_segments_and_sca(tmp_path):
         sentence["signals"]
     )
 
-    status, output, errors = await run(CREDENCE, *common, "--sca", 2, "--max-tokens", 6, cwd=tmp_path)
-    assert status == 0, errors
-    assert re.search(r"mixed +│ 6 ", output)
+    await command(*common, "--sca", 2, "--max-tokens", 6, "--run-file", tmp_path / "run")
+    assert re.search(r"mixed +│ 6 ", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(

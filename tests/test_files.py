@@ -17,12 +17,10 @@ from credence.answers.question import Question, sample_questions
 from credence.data.files.cells import unpacked
 from credence.data.files.loading import load_questions
 from credence.data.files.tables import Layout
-from credence.data.selection import load_source
 from credence.data.source import Source
 from credence.errors import CredenceError
-from credence.shipped import RECIPES
 from credence.training.plan import plan_requests
-from credence.training.recipe import load_recipe
+from questions import downloads
 from support import recipe_of, user
 
 ROW = {"question": "Où?", "answers": ["Paris"]}
@@ -322,23 +320,16 @@ ON_THE_HUB = {
 }
 
 
-def test_the_default_recipe_loads_from_local_data_sets_of_the_hubs_layouts(tmp_path, monkeypatch):
+def test_the_default_recipes_sets_load_from_local_data_sets_of_the_hubs_layouts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    recipe, expected = load_recipe(RECIPES / "default.toml"), {}
-    for source in recipe.sources:
-        if source.data.startswith("hf://") and source.data not in expected:
-            name, _, config = source.data.removeprefix("hf://").partition("?config=")
-            row, expected[source.data] = ON_THE_HUB[name.split("/")[1]]
-            (tmp_path / name).mkdir(parents=True)
-            pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / name / "train.parquet")
-            configs = [
-                {
-                    "config_name": config or "default",
-                    "data_files": [{"split": "train", "path": "train.parquet"}],
-                }
-            ]
-            (tmp_path / name / "README.md").write_text(f"---\nconfigs: {json.dumps(configs)}\n---\n")
-    asked = {source.data: load_source(source, tmp_path / "elsewhere")[0] for source in recipe.sources}
-    assert len(expected) == len(ON_THE_HUB)
-    assert {name: asked[name] for name in expected} == expected
+    for name in "triviaqa nq_open squad arc_easy commonsenseqa gsm8k".split():
+        folder, _, config = downloads._ON_THE_HUB[f"{name}.train"].partition("?config=")
+        row, expected = ON_THE_HUB[folder.split("/")[1]]
+        (tmp_path / folder).mkdir(parents=True)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / folder / "train.parquet")
+        configs = [
+            {"config_name": config or "default", "data_files": [{"split": "train", "path": "train.parquet"}]}
+        ]
+        (tmp_path / folder / "README.md").write_text(f"---\nconfigs: {json.dumps(configs)}\n---\n")
+        assert [Question(**found) for found in downloads.download(f"{name}.train")] == [expected]

@@ -7,9 +7,11 @@ import numpy as np
 import psutil
 import pytest
 
+from credence.adapter.format import load_adapter
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
 from credence.server.observer import FEWEST_SCORES, Drift
+from credence.shipped import ADAPTERS
 from support import (
     CREDENCE,
     chunks_of,
@@ -18,6 +20,7 @@ from support import (
     is_ready,
     scraped,
     scripted_api,
+    serve,
     serve_command,
     user,
 )
@@ -58,10 +61,12 @@ async def test_each_kind_of_event_is_counted(fake):
     assert "mine" not in str([sample.labels for sample in after.samples])
 
 
-async def test_a_real_engine_reads_from_its_cache(server, client):
-    before = await scraped(server.url)
-    await client.chat.completions.create(model=None, messages=user("Count to three. " * 12), max_tokens=4)
-    after = await scraped(server.url)
+async def test_a_real_engine_reads_from_its_cache(engine):
+    without_tap = load_adapter(ADAPTERS / "smollm2-135m").model_copy(update={"tap": None})
+    async with serve(engine, [without_tap]) as server, HttpClient(server.url) as client:
+        before = await scraped(server.url)
+        await client.call("chat/completions", {"messages": user("Count to three. " * 12), "max_tokens": 4})
+        after = await scraped(server.url)
     hit, miss = (
         after("read_tokens_total", cache=c) - before("read_tokens_total", cache=c) for c in ("hit", "miss")
     )

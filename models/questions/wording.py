@@ -74,5 +74,5 @@ def distinct(endless: Iterator[Question], count: int) -> list[Question]:
     unique: dict[str, Question] = {}
     while len(unique) < count:
         question = next(endless)
-        unique[question.identity + str(question.request)] = question
+        unique.setdefault(question.identity + str(question.request), question)
     return list(unique.values())

@@ -208,7 +208,7 @@ def first_distinct(endless: Iterator[Question], count: int) -> list[Question]:
     unique: dict[str, Question] = {}
     while len(unique) < count:
         question = next(endless)
-        unique[question.question] = question
+        unique.setdefault(question.question, question)
     return list(unique.values())
 
 

@@ -87,7 +87,7 @@ class FeedbackStore:
                 database.execute(ANSWERS.insert(), new)
 
     def grade(self, identity: str, choice: int, owner: str, right: bool, is_random: bool) -> bool:
-        """Whether the owner has such an answer. A volunteered grade would bias a random one, and is refused."""
+        """Whether the owner has such an answer. No volunteered grade replaces a random one."""
         own = sql.and_(_c.id == identity, _c.choice == choice, _c.owner == owner)
         change = ANSWERS.update().where(own, sql.true() if is_random else ~_c.is_random)
         if self._change(change.values(is_right=right, is_random=is_random, graded=time.time())):

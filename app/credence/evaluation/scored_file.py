@@ -31,14 +31,19 @@ class ScorePlan:
     run_file: Path
 
 
-async def score_file(settings: ServerSettings, plan: ScorePlan) -> None:
-    write, out = writer_for(plan.out), plan.out
+def _require_room(plan: ScorePlan) -> None:
+    out = plan.out
     if out.exists() and Path(plan.data).exists() and out.samefile(plan.data):
         raise CredenceError("--out must differ from --data, whose titles and other sheets would be lost.")
     if out.exists() and not plan.overwrite:
         raise CredenceError(f"{out} exists. Choose another --out, or give --overwrite.")
     if out.is_dir() or not os.access(out.parent, os.W_OK):
         raise CredenceError(f"Cannot write to {out}.")
+
+
+async def score_file(settings: ServerSettings, plan: ScorePlan) -> None:
+    write, out = writer_for(plan.out), plan.out
+    _require_room(plan)
     reading = read_questions(plan.data, plan.layout)
     print(reading.summary(), file=sys.stderr)
     async with open_client(settings, plan.run_file) as client:

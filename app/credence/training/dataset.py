@@ -74,7 +74,11 @@ class Dataset:
             mark for r in self.of_use("answers", "sca", "supplied") for mark in r.ask.question.fingerprints
         }
         spent = sum(len(r.answer.token_ids) - r.origin for r in chain.from_iterable(self.trees))
-        fitting = {"states": self.states.name, "grader": self.grader, "continued_prefixes": len(self.trees)}
+        fitting: Json = {
+            "states": self.states.name,
+            "grader": self.grader,
+            "continued_prefixes": len(self.trees),
+        }
         fitting |= {"continuation_tokens": spent} | ({"from": base.id} if base else {})
         served = [r.ask.question.served.created for r in self.drawn if r.ask.question.served]
         if until := max([*served, base.served_until if base else 0]):

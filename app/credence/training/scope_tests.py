@@ -2,7 +2,7 @@
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.model_selection import StratifiedGroupKFold
 
 from credence.adapter.readout import Logistic, Readout
 from credence.adapter.tap_head import Matrix, TapHead
@@ -71,16 +71,19 @@ def fit_scope_tests(inputs: np.ndarray, rollouts: list[Rollout]) -> tuple[dict[s
     centre, spread, is_question = inputs.mean(axis=0), inputs.std(axis=0) + 1e-3, families == ""
     features = (inputs - centre) / spread
     tests, flagged = {}, np.zeros(len(groups), dtype=bool)
+    # Shared by all families, since a request is flagged by whichever test takes it for its own.
+    folds = list(
+        StratifiedGroupKFold(FOLDS).split(features, np.where(np.isin(families, names), families, ""), groups)
+    )
     for name in names:
-        own = is_question | (families == name)
+        own, unseen = is_question | (families == name), np.zeros(len(groups))
         model = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", solver="newton-cholesky")
-        data = (features[own], ~is_question[own])
-        unseen = cross_val_predict(
-            model, *data, groups=groups[own], cv=GroupKFold(FOLDS), method="decision_function"
-        )
-        threshold = float(_excess(unseen[is_question[own]], len(names)))
-        flagged[own] |= unseen > threshold
-        weights = np.round(model.fit(*data).coef_[0] / spread, 5)
+        for train, test in folds:
+            train = train[own[train]]
+            unseen[test] = model.fit(features[train], ~is_question[train]).decision_function(features[test])
+        threshold = float(_excess(unseen[is_question], len(names)))
+        flagged |= unseen > threshold
+        weights = np.round(model.fit(features[own], ~is_question[own]).coef_[0] / spread, 5)
         bias = model.intercept_.item() - centre @ weights - threshold
         tests[str(name)] = Logistic(weights=weights.tolist(), bias=round(bias, 5))
     shares = {
