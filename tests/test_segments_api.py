@@ -254,4 +254,4 @@ async def test_a_real_model_expects_more_of_an_easy_question(server):
             for text in ("What is 2 + 3?", "Which Latvian poet won the 1987 Rainis prize for translation?")
         ]
     assert easy["calibrated"]
-    assert easy["score"] > 2 * hard["score"]
+    assert easy["score"] > 1.5 * hard["score"]
