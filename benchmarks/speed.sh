@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 questions=$1/triviaqa.dev.jsonl url=http://127.0.0.1:8100/v1
 parts=("${@:2}")
-[ ${#parts[@]} -gt 0 ] || parts=(adapter cost waiting throughput quality gateway embedded scaling fitting)
+[ ${#parts[@]} -gt 0 ] || parts=(cost waiting throughput adapter quality gateway embedded scaling fitting)
 
 dtype=$(grep -q avx512_bf16 /proc/cpuinfo && echo bfloat16 || echo float32)  # whichever is faster
 with_vllm() (  # model and flags as one word, then a benchmark and its arguments
@@ -21,9 +21,9 @@ adapter() {
     --vote-questions 0 --out-of-scope 0 --request-template benchmarks/recipes/one-sentence.json \
     --concurrency 96 --if-missing --out $fitted
 }
-cost() { CREDENCE_ADAPTER=$fitted with_vllm $model scoring_cost.py; }
-waiting() { CREDENCE_ADAPTER=$fitted with_vllm $model score_wait.py; }
-throughput() { CREDENCE_ADAPTER=$fitted with_vllm $model peer_throughput.py; }
+cost() { with_vllm $model scoring_cost.py; }
+waiting() { with_vllm $model score_wait.py; }
+throughput() { with_vllm $model peer_throughput.py; }
 quality() { python benchmarks/peer_quality.py "$questions" $fitted; }
 gateway() { python benchmarks/relay.py; }
 embedded() { python benchmarks/embedded.py "$questions" $fitted; }

@@ -140,8 +140,9 @@ async def test_a_real_prometheus_has_data_for_every_dashboard_query_and_every_al
         await asyncio.gather(*(chunks_of(client, request) for _ in range(40)))
         await client.call("tts/early-stop", request)
         await client.call("chat/completions", request | {"confidence": {"escalate_below": 1}})
-        graded = await client.call("chat/completions", request)
-        await client.call("feedback", {"id": graded["id"], "right": True, "random": True})
+        for is_random in (True, False):
+            graded = await client.call("chat/completions", request)
+            await client.call("feedback", {"id": graded["id"], "right": True, "random": is_random})
         with suppress(CredenceError):
             await client.call("chat/completions", {})
         empty.difference_update([query for query in empty if await has_data(query)])

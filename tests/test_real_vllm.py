@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+import os
 
 import numpy as np
 import pytest
 
+from credence.adapter.format import load_adapter
 from credence.engines.http_client import HttpClient
 from credence.errors import RequestError
+from credence.shipped import ADAPTERS
 from credence.training.output_embedding import load_output_embedding
 from credence.training.states import RecoveredStates, TappedStates
 from support import MODEL, serve, user
@@ -23,16 +26,24 @@ CITY = {
 }
 
 
-async def first_choice(engine, request):
-    async with serve(engine) as server, HttpClient(server.url) as client:
+@pytest.fixture(scope="module")
+def common():
+    """The test adapter with the signals that this vLLM has, since the tap and the read score differently."""
+    adapter = load_adapter(ADAPTERS / "smollm2-135m")
+    return [adapter.model_copy(update={"tap": None}) if os.getenv("CREDENCE_TAP") == "0" else adapter]
+
+
+async def first_choice(engine, request, adapters=()):
+    async with serve(engine, adapters) as server, HttpClient(server.url) as client:
         return (await client.call("chat/completions", request))["choices"][0]
 
 
 @pytest.mark.parametrize(
     "question", ["Who wrote Emma?", "What is 12 * 7?", "Which river flows through Cairo?"]
 )
-async def test_both_engines_give_the_same_text_and_score(vllm, embedded, question):
-    a, b = [await first_choice(engine, BASE | {"messages": user(question)}) for engine in (vllm, embedded)]
+async def test_both_engines_give_the_same_text_and_score(vllm, embedded, common, question):
+    request = BASE | {"messages": user(question)}
+    a, b = [await first_choice(engine, request, common) for engine in (vllm, embedded)]
     assert a["message"]["content"] == b["message"]["content"]
     assert a["confidence"]["score"] == pytest.approx(b["confidence"]["score"], abs=0.005)
 
@@ -52,13 +63,13 @@ async def test_a_json_schema_passes_through(vllm):
     assert choice["confidence"]["score"] is not None
 
 
-async def test_both_engines_score_a_supplied_answer_alike(vllm, embedded):
+async def test_both_engines_score_a_supplied_answer_alike(vllm, embedded, common):
     request, scores = (
         {"messages": [*BASE["messages"], {"role": "assistant", "content": "It is Lyon 🙂."}]},
         [],
     )
     for engine in (vllm, embedded):
-        async with serve(engine) as server, HttpClient(server.url) as client:
+        async with serve(engine, common) as server, HttpClient(server.url) as client:
             scores.append((await client.call("confidence/score", request))["confidence"]["score"])
     assert scores[0] == pytest.approx(scores[1], abs=0.005)
 

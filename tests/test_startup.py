@@ -41,9 +41,9 @@ async def test_an_engine_that_would_give_wrong_scores(fake, change, cause):
 
 
 async def test_an_adapter_for_another_model(fake):
-    with pytest.raises(CredenceError, match=r"Serve HuggingFaceTB.*credence fit --model fake"):
+    with pytest.raises(CredenceError, match=r"Serve \S+ as it was fitted.*credence fit --model fake"):
         await verified_scorers(fake.engine, None, shipped_adapters()[:1])
-    with pytest.raises(CredenceError, match=r"fitted for HuggingFaceTB.*serves fake.*credence fit"):
+    with pytest.raises(CredenceError, match=r"fitted for \S+, but the engine serves fake.*credence fit"):
         await verified_scorers(fake.engine, None, [await fake.adapter(), shipped_adapters()[0]])
 
 

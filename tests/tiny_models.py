@@ -6,8 +6,6 @@ import random
 import torch
 import transformers
 
-from support import MODEL
-
 _SIZES = {
     "vocab_size": 49152,
     "hidden_size": 64,
@@ -31,13 +29,19 @@ FAMILIES = {
 }
 
 
-def tiny_model(family, folder):
+def tiny_weights(family, folder):
     """Saved in several shards."""
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **_SIZES | FAMILIES[family])
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder, max_shard_size="5MB")
-    transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
     return str(folder)
+
+
+def tiny_model(family, folder):
+    from support import MODEL  # the tests of a GPU need no more than the weights
+
+    transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
+    return tiny_weights(family, folder)
 
 
 def write_log(path, count, first=0):

@@ -3,18 +3,17 @@
 import random
 from collections.abc import Iterator
 from itertools import cycle
-from pathlib import Path
 
 from credence.answers.question import Question, first_distinct
 from questions.wording import as_typed, filled, in_service, templates
 
 
-def out_of_scope_requests(count: int, file: str | Path = "out_of_scope.toml") -> list[Question]:
+def out_of_scope_requests(count: int) -> list[Question]:
     """Distinct requests in a fixed order, each with its family as `domain`.
 
     They are typed and framed as questions are, so that only what they ask for tells them apart.
     """
-    texts, rng = templates(file), random.Random(0)
+    texts, rng = templates("out_of_scope.toml"), random.Random(0)
 
     def endless() -> Iterator[Question]:
         for family, wordings in cycle(texts["families"].items()):
