@@ -63,11 +63,10 @@ async def server(*command, **variables):
 
 
 @asynccontextmanager
-async def eval_client(engine_url=None, adapters=()):
+async def eval_client(engine_url=None, adapters=(), **settings):
     """A client of a server that keeps its replies as `credence eval` does."""
-    async with open_client(
-        ServerSettings(EngineSettings(urls=(engine_url,) if engine_url else ()), adapters, port=0), RUN_FILE
-    ) as opened:
+    engine = EngineSettings(urls=(engine_url,) if engine_url else ())
+    async with open_client(ServerSettings(engine, adapters, port=0, **settings), RUN_FILE) as opened:
         yield opened
 
 

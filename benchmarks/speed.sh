@@ -21,9 +21,13 @@ adapter() {
     --vote-questions 0 --out-of-scope 0 --request-template benchmarks/recipes/one-sentence.json \
     --concurrency 96 --if-missing --out $fitted
 }
-cost() { with_vllm $model scoring_cost.py; }
-waiting() { with_vllm $model score_wait.py; }
-throughput() { with_vllm $model peer_throughput.py; }
+timed() {
+  [ -d runs/timing ] || credence fit --recipe benchmarks/recipes/timing.toml --concurrency 96 --out runs/timing
+  CREDENCE_ADAPTER=runs/timing with_vllm $model "$1"
+}
+cost() { timed scoring_cost.py; }
+waiting() { timed score_wait.py; }
+throughput() { timed peer_throughput.py; }
 quality() { python benchmarks/peer_quality.py "$questions" $fitted; }
 gateway() { python benchmarks/relay.py; }
 embedded() { python benchmarks/embedded.py "$questions" $fitted; }

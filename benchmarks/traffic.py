@@ -10,63 +10,22 @@ no answer scores 0, so it counts as 0 for the logprob signals too. Programs are 
 import asyncio
 import json
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from harness import ROOT, eval_client
+from traffic_rows import CONCURRENCY, ROWS, answered, questions_in, running_programs
 
 from credence.data.files.loading import load_questions
 from credence.data.files.tables import Layout
-from credence.data.selection import load_source, unseen_questions
-from credence.data.source import GENERATED, Source
-from credence.evaluation.client import EvalRequests, answer_row
+from credence.evaluation.client import EvalRequests
 from credence.evaluation.intervals import score_metrics
 from credence.evaluation.summary import logprob_signals
 from credence.long_runs import map_with_progress
 from credence.scoring.json_fields import find_fields
 
-sys.path.append(str(ROOT / "models"))
-from questions.grade_programs import passes
-from questions.programs import python_tasks, sql_tasks
-from questions.public import PublicSets
-
-SHORT, LONG = EvalRequests("Answer in one sentence.", max_tokens=96), EvalRequests(max_tokens=384)
-CONCURRENCY = 32
-ROWS = {
-    "TriviaQA": (SHORT, "triviaqa.dev.jsonl"),
-    "GSM8K": (LONG, "gsm8k.test.jsonl"),
-    "Retrieval": (LONG, "generated:retrieval-unseen"),
-    "Tool calls": (LONG, "generated:bfcl-unseen"),
-    "Classification": (LONG, "generated:clinc150-unseen"),
-    "Conversations": (LONG, "generated:quac-unseen", "generated:follow-ups-unseen"),
-    "Other languages": (LONG, "generated:xquad-unseen"),
-    "Python": (LONG, "generated:python-unseen"),
-    "SQL": (LONG, "generated:sql-unseen"),
-    "Yes or no": (LONG, "generated:boolq-unseen"),
-    "JSON": (LONG, "generated:extraction-unseen"),
-    # No recipe has these sources.
-    "SciQ": (SHORT, "sciq.test.jsonl"),
-    "MAWPS": (LONG, "mawps.jsonl"),
-    "HotpotQA": (SHORT, "hotpotqa.dev.jsonl"),
-    "StrategyQA": (LONG, "generated:strategyqa-unseen"),
-    "Banking77": (LONG, "generated:banking77-unseen"),
-    "Help desk": (LONG, str(ROOT / "benchmarks/help_desk.jsonl")),
-}
 NO_RIGHT_ANSWER = "No right answer"
-
-
-@dataclass(frozen=True)
-class ProgramGrader:
-    """Runs the replies that are programs, and leaves the rest to the usual grader."""
-
-    usual: object
-    checks: dict
-
-    async def grade(self, question, reply):
-        if check := self.checks.get(question.identity):
-            return await asyncio.to_thread(passes, reply.text, check)
-        return await self.usual.grade(question, reply)
 
 
 def line(name, labels, scores, groups, baselines, remark=""):
@@ -79,10 +38,10 @@ def line(name, labels, scores, groups, baselines, remark=""):
 
 def report(name, rows):
     labels, scores = np.array([r.right for r in rows]), np.array([r.score for r in rows])
-    answered = np.array([row.confidence["reason"] != "no_answer" for row in rows])
+    is_answer = np.array([row.confidence["reason"] != "no_answer" for row in rows])
     backed = np.array([row.confidence["calibrated"] for row in rows])
     remark = f"{backed.mean():.0%} | {(backed & ((scores > 0.5) == labels)).mean():.0%} |"
-    baselines = {signal: values * answered for signal, values in logprob_signals(rows).items()}
+    baselines = {signal: values * is_answer for signal, values in logprob_signals(rows).items()}
     line(name, labels, scores, np.array([row.question.group for row in rows]), baselines, remark)
     if fields := [(*field, row.question.group) for row in rows for field in row.fields]:
         right, own, lowest, mean, groups = map(np.array, zip(*fields, strict=True))
@@ -99,20 +58,9 @@ def with_field_baselines(row):
 
 
 async def measure(client, name, data, count, log):
-    plan, *files = ROWS[name]
-    seen, questions = set(client.scorer.adapter.seen_questions.split()), []
-    for file in files:
-        source = Source(data=file, questions=count)
-        # Generated test sets share no family with the recipe, though a wording such as "And Peru?" recurs.
-        found = load_source(source, data)
-        questions += found[:count] if file.startswith(GENERATED) else unseen_questions(found, source, seen)
-
-    async def ask(question):
-        return await asyncio.gather(*(answer_row(client, plan, question, t) for t in (0.0, 1.0)))
-
-    answered = await map_with_progress(ask, questions, CONCURRENCY, name)
-    for label, rows in zip(("greedy", "sampled"), zip(*answered, strict=True), strict=True):
-        rows = [with_field_baselines(row) for row in rows if row]
+    found = await answered(client, name, questions_in(name, data, count, client.scorer.adapter))
+    for label, plain in zip(("greedy", "sampled"), found, strict=True):
+        rows = [with_field_baselines(row) for row in plain]
         report(f"{name}, {label}", rows)
         for row in rows:
             asked = {"row": f"{name}, {label}", "question": row.question.question, "right": row.right}
@@ -135,11 +83,10 @@ async def measure_scope(client):
 
 
 async def main(data, adapter, count, *names):
-    data, public = Path(data), PublicSets(Path(data))
-    checks = {q.identity: check for q, check in python_tasks(public, True) + sql_tasks(public, True)}
+    data = Path(data)
     print("| Row | Answers | Right | AUROC | Gain | ECE | AUROC, 95% | Mean | Calibrated | Right side |")
     async with eval_client(adapters=(Path(adapter),)) as client:
-        client = replace(client, grader=ProgramGrader(client.grader, checks))
+        client = running_programs(client, data)
         with Path("runs/traffic.jsonl").open("a") as log:  # noqa: ASYNC230
             for name in names or [*ROWS, NO_RIGHT_ANSWER]:
                 await (

@@ -15,7 +15,7 @@ from credence.hashing import digest
 
 
 @cache
-def templates(file: str | Path) -> dict[str, Any]:
+def templates(file: str) -> dict[str, Any]:
     return tomllib.loads((Path(__file__).with_name("templates") / file).read_text(encoding="utf-8"))
 
 
