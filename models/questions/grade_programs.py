@@ -1,11 +1,12 @@
 """Has a model write Python and SQL, runs what it wrote, and saves the graded replies for `credence fit`.
 
-Usage, in models/: python -m questions.grade_programs MODEL DATA_DIR [VLLM_URL]
+Usage, in models/: python -m questions.grade_programs MODEL DATA_DIR [--engine-url URL] [--limit N]
 
 It writes to DATA_DIR/graded/MODEL. The model's code runs with limits on time, memory and files, but with
 your rights, so use a container or a machine that holds nothing of value.
 """
 
+import argparse
 import asyncio
 import json
 import re
@@ -15,7 +16,7 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from credence.answers.question import Question
+from credence.answers.question import Question, sample_questions
 from credence.answers.thoughts import without_thoughts
 from credence.data.collector import Collector
 from credence.data.run_store import RunStore
@@ -68,9 +69,9 @@ async def graded_rows(collector: Collector, tasks: list[tuple[Question, Json]], 
     return "".join(await map_with_progress(rows, tasks, _CONCURRENCY, "Writing programs"))
 
 
-async def main(model: str, data_dir: str, *urls: str) -> None:
+async def main(model: str, data_dir: str, engine_url: list[str], limit: int | None) -> None:
     public, folder = PublicSets(Path(data_dir)), Path(data_dir, "graded", model)
-    async with open_engine(EngineSettings(model=model, urls=urls)) as engine:
+    async with open_engine(EngineSettings(model=model, urls=tuple(engine_url))) as engine:
         with closing(RunStore(folder / "run.sqlite")) as store:
             collector = Collector(engine, (await served_models(engine, model))[0], store)
 
@@ -79,8 +80,16 @@ async def main(model: str, data_dir: str, *urls: str) -> None:
                 write_atomically(folder / f"{name}.{'sampled' if temperature else 'greedy'}.jsonl", rows)
 
             for name, tasks in {"python": python_tasks, "sql": sql_tasks}.items():
-                await asyncio.gather(*(write(name, tasks(public, False), t) for t in (0.0, 1.0)))
+                every = tasks(public, False)
+                wanted = {question.identity for question in sample_questions((q for q, _ in every), limit)}
+                chosen = [task for task in every if task[0].identity in wanted]
+                await asyncio.gather(*(write(name, chosen, t) for t in (0.0, 1.0)))
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("data_dir")
+    parser.add_argument("--engine-url", action="append", default=[])
+    parser.add_argument("--limit", type=int, help="The most questions of each language.")
+    asyncio.run(main(**vars(parser.parse_args())))
