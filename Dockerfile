@@ -6,8 +6,13 @@ RUN micromamba install --yes --name base --channel conda-forge python=3.11 pip p
     && micromamba clean --all --yes
 ENV PATH=/opt/conda/bin:$PATH
 
+# The dependencies have a layer of their own, which an edit of the source leaves in the cache.
+COPY --chown=$MAMBA_USER pyproject.toml constraints.txt /tmp/source/
+WORKDIR /tmp/source
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+    > /tmp/requirements.txt && pip install --no-cache-dir --constraint constraints.txt --requirement /tmp/requirements.txt
 COPY --chown=$MAMBA_USER . /tmp/source
-RUN pip install --no-cache-dir --constraint /tmp/source/constraints.txt /tmp/source
+RUN pip install --no-cache-dir --no-deps /tmp/source
 
 # A new volume takes the owner of the folder that it is mounted on.
 USER root

@@ -1,4 +1,4 @@
-# `docker compose up` on a GPU node, `docker compose --profile cpu up` elsewhere. See docs/deploying.md.
+# COMPOSE_PROFILES in .env chooses the services for a GPU node or for any other. See docs/deploying.md.
 name: credence
 
 x-credence: &credence
@@ -21,11 +21,13 @@ x-vllm: &vllm
 x-serving: &serving
   CREDENCE_API_KEY: ${CREDENCE_API_KEY:?set it in .env}
   CREDENCE_DRAIN_SECONDS: 110
+  CREDENCE_WAIT_FOR_ADAPTER: 1
 
 x-fit: &fit
   <<: *credence
   command: fit --if-missing --out adapters/${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} ${FIT_ARGS:-}
   healthcheck: {disable: true}
+  restart: on-failure:5  # it resumes
 
 x-gateway: &gateway
   <<: *credence
@@ -34,21 +36,30 @@ x-gateway: &gateway
   restart: unless-stopped
   stop_grace_period: 2m
 
-# The empty profile is the one that is active when none is named.
+# The empty profile stands in for `gpu` where .env names none.
 services:
+  vllm-config:
+    <<: *credence
+    profiles: ["", gpu]
+    command: vllm-config --out /var/lib/credence/vllm.yaml
+    environment: *model
+    healthcheck: {disable: true}
+
   vllm:
     profiles: ["", gpu]
     build: tap  # the official image and the plugin
     entrypoint: [vllm, serve]
     command: >-
       ${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} --host 0.0.0.0 --port 8000
-      --data-parallel-size ${DATA_PARALLEL_SIZE:-1} --enable-prompt-tokens-details
-      --disable-uvicorn-access-log --scheduling-policy priority ${VLLM_ARGS:-}
+      --config /credence/vllm.yaml --data-parallel-size ${DATA_PARALLEL_SIZE:-1} --enable-prompt-tokens-details
+      --disable-uvicorn-access-log ${VLLM_ARGS:-}
     environment:
       VLLM_API_KEY: ${VLLM_API_KEY:?set it in .env}
       VLLM_NO_USAGE_STATS: 1
       HF_TOKEN: ${HF_TOKEN:-}
-    volumes: ["vllm:/root/.cache"]
+    volumes: ["vllm:/root/.cache", "credence:/credence:ro"]
+    depends_on:
+      vllm-config: {condition: service_completed_successfully}
     shm_size: 16gb
     deploy:
       resources:
@@ -63,6 +74,8 @@ services:
   fit:
     <<: *fit
     profiles: ["", gpu]
+    command: >-
+      fit --if-missing --out adapters/${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} --concurrency 128 ${FIT_ARGS:-}
     environment:
       <<: [*model, *vllm]
     depends_on:
@@ -75,8 +88,6 @@ services:
       <<: [*model, *vllm, *serving]
       CREDENCE_WORKERS: ${CREDENCE_WORKERS:-2}
       CREDENCE_WAIT_FOR_ENGINE: 1
-    depends_on:
-      fit: {condition: service_completed_successfully}
 
   fit-cpu:
     <<: *fit
@@ -90,8 +101,6 @@ services:
       <<: [*model, *serving]
     networks:
       default: {aliases: [gateway]}
-    depends_on:
-      fit-cpu: {condition: service_completed_successfully}
 
   prometheus:
     image: prom/prometheus:v3.5.0

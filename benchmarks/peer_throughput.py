@@ -18,15 +18,17 @@ async def main(path, url):
     requests = greedy_requests(Path(path), QUESTIONS)
     system, questions = requests[0]["messages"][0]["content"], [r["messages"][1]["content"] for r in requests]
     speeds, tokens, seconds = [], [], []
-    async with server(*SERVE, "--engine-url", url) as (gateway, _), peer("uqlm") as uqlm:
+    async with server(*SERVE, "--engine-url", url) as (gateway, _):
         chat = {"base_url": url, "model": (await gateway.call("models"))["data"][0]["id"], "max_tokens": 64}
         await drive(gateway, requests[:4], 4)
         for _ in range(ROUNDS):
             ours, theirs = ({"cache_salt": uuid.uuid4().hex} for _ in range(2))
             results, own = await drive(gateway, [request | ours for request in requests], QUESTIONS)
-            other = await uqlm(
-                {"chat": chat | {"extra_body": theirs}, "system": system, "questions": questions}
-            )
+            # A new process, since uqlm can hang in a later round. Its clock starts once it has loaded.
+            async with peer("uqlm") as uqlm:
+                other = await uqlm(
+                    {"chat": chat | {"extra_body": theirs}, "system": system, "questions": questions}
+                )
             speeds.append(other["seconds"] / own)
             tokens.append(other["tokens"] / sum(count for *_, count in results))
             seconds.append(own)

@@ -9,6 +9,7 @@ from openai import AsyncOpenAI
 
 from credence.answers.embedder import Embedder
 from credence.data.run_store import RunStore
+from credence.engines import pool
 from credence.engines.selection import open_embedded
 from credence.engines.vllm.engine import VllmEngine
 from credence.engines.vllm.launcher import launched_vllm
@@ -22,6 +23,11 @@ os.environ["CREDENCE_CPU_PRECISION"] = "float32"  # the tests compare scores mor
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_waits_in_a_pool(monkeypatch):
+    monkeypatch.setattr(pool, "FIRST_WAIT_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")

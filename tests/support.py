@@ -165,7 +165,7 @@ async def command(*arguments):
     """Run a command on this event loop, which spares its imports. A failure is raised as it is."""
     started = []
     with patch(
-        f"credence.cli.{'evaluate' if arguments[0] == 'eval' else arguments[0]}.run",
+        f"credence.cli.{'evaluate' if arguments[0] == 'eval' else arguments[0].replace('-', '_')}.run",
         lambda work, _: started.append(work),
     ):
         app(list(map(str, arguments)), standalone_mode=False)

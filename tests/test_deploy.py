@@ -14,6 +14,7 @@ import yaml
 from credence.adapter.format import save_adapter
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
+from credence.shipped import DEFAULT_MODEL
 from support import (
     CREDENCE,
     MODEL,
@@ -44,12 +45,20 @@ async def compose(*options, **variables):
 
 async def test_compose_has_a_stack_for_each_kind_of_node_and_publishes_only_what_has_a_key():
     gpu, cpu = await compose(**SECRETS), await compose("--profile", "cpu", **SECRETS)
-    assert set(gpu) == {"vllm", "fit", "gateway", "prometheus", "grafana"}
+    assert set(gpu) == {"vllm-config", "vllm", "fit", "gateway", "prometheus", "grafana"}
     assert set(cpu) == {"fit-cpu", "gateway-cpu", "prometheus", "grafana"}
     published = {
         (name, p.get("host_ip"), p["target"]) for name, s in (gpu | cpu).items() for p in s.get("ports", [])
     }
     assert published == {("gateway", None, 8000), ("gateway-cpu", None, 8000), ("grafana", "127.0.0.1", 3000)}
+
+
+async def test_a_variable_chooses_the_profile_and_no_gateway_waits_for_a_fit():
+    for profile, gateway in {"gpu": "gateway", "": "gateway", "cpu": "gateway-cpu"}.items():
+        services = await compose(COMPOSE_PROFILES=profile, **SECRETS)
+        assert ("vllm" in services) == (gateway == "gateway")
+        assert "depends_on" not in services[gateway]
+        assert services[gateway]["environment"]["CREDENCE_WAIT_FOR_ADAPTER"] == "1"
 
 
 @pytest.mark.parametrize("missing", SECRETS)
@@ -60,7 +69,7 @@ async def test_compose_has_no_default_secret(missing):
 async def test_one_variable_chooses_the_model():
     services = json.dumps(await compose("--profile", "*", CREDENCE_MODEL="org/other", **SECRETS))
     assert "org/other" in services
-    assert "SmolLM2" not in services
+    assert DEFAULT_MODEL not in services
 
 
 async def test_the_cpu_services_command_lines_fit_if_missing_and_then_serve(tmp_path):
@@ -95,7 +104,7 @@ async def test_the_gateway_pods_command_line_finds_its_engine_by_name(fake, tmp_
     ]
     here = fake.url.replace("127.0.0.1", "localhost")
     arguments = [
-        a.replace("http://vllm:8000/v1", here).replace("/adapter", str(tmp_path))
+        a.replace("http://vllm:8000/v1", here).replace("/adapters/$(CREDENCE_MODEL)", str(tmp_path))
         for a in pod["containers"][0]["args"]
     ]
     async with serve_command(CREDENCE, *arguments) as (_, url), HttpClient(url) as client:

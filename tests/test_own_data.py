@@ -21,13 +21,11 @@ from credence.engines.selection import open_embedded
 from credence.errors import CredenceError, RequestError
 from credence.evaluation.metrics import auroc, ece, risk_coverage
 from credence.evaluation.pairs import pair_figures
-from credence.shipped import RECIPES
 from credence.training.collection import require_no_thinking
 from credence.training.examples import Examples
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.plan import plan_requests
 from credence.training.readout import adapt_readout
-from credence.training.recipe import load_recipe
 from support import command, recipe_of, serve, user
 from tiny_models import tiny_model, write_log
 
@@ -81,12 +79,6 @@ def test_bare_questions_keep_their_commas(tmp_path, content):
 def test_a_template_takes_the_question_and_keeps_its_settings(turn, asked):
     template = RequestTemplate(messages=[SYSTEM, *turn], stream=True, model="m", tools=[1])
     assert (template.chat(WHY), template.settings) == ([SYSTEM, *user(asked)], {"tools": [1]})
-
-
-@pytest.mark.parametrize("name", ["qwen3-8b", "llama-3.1-8b"])
-def test_a_large_models_recipe_has_the_default_sources(name):
-    recipe = load_recipe(RECIPES / f"{name}.toml")
-    assert (recipe.name, recipe.sources) == (name, load_recipe(RECIPES / "default.toml").sources)
 
 
 def test_retrieval_shows_a_passage_once_and_leaves_out_some_answers():

@@ -13,7 +13,7 @@ LoraTask = Literal["cnf", "stated", "pairwise"]
 AGREEMENT_TASKS: set[LoraTask] = {"stated", "pairwise"}  # which learn from many samples
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
-DEFAULT_VLLM_COMMAND = "vllm serve {model} --scheduling-policy priority"
+DEFAULT_VLLM_COMMAND = "vllm serve {model} {options}"
 DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -41,6 +41,7 @@ class JudgeSettings:
 class ServerSettings:
     engine: EngineSettings = field(default_factory=EngineSettings)
     adapters: tuple[Path, ...] = ()
+    wait_for_adapter: bool = False  # a folder without one is watched, and is no error
     host: str = "127.0.0.1"
     port: int = 8000
     api_keys: tuple[str, ...] = field(default=(), repr=False)

@@ -1,4 +1,4 @@
-# docs/deploying.md has the image, the secret and the adapter that this needs.
+# docs/deploying.md has the image, the secret and the storage that this needs.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -31,7 +31,8 @@ spec:
             - serve
             - --engine-url=dns+http://vllm:8000/v1
             - --wait-for-engine
-            - --adapter=/adapter
+            - --adapter=/adapters/$(CREDENCE_MODEL)
+            - --wait-for-adapter
             - --drain-seconds=110
           envFrom:
             - configMapRef: {name: credence}
@@ -51,6 +52,11 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+          startupProbe:
+            httpGet: {path: /health, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 120
           readinessProbe:
             httpGet: {path: /ready, port: http}
             periodSeconds: 5
@@ -64,10 +70,10 @@ spec:
             preStop:
               exec: {command: [sleep, "10"]}
           volumeMounts:
-            - {name: adapter, mountPath: /adapter, readOnly: true}
+            - {name: adapters, mountPath: /adapters, readOnly: true}
       volumes:
-        - name: adapter
-          configMap: {name: credence-adapter}
+        - name: adapters
+          persistentVolumeClaim: {claimName: credence-adapters}
 ---
 apiVersion: v1
 kind: Service

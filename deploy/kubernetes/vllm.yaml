@@ -18,17 +18,26 @@ spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 150
+      initContainers:
+        - name: config
+          image: credence:0.1.0
+          args: [vllm-config, --out=/config/vllm.yaml]
+          envFrom:
+            - configMapRef: {name: credence}
+          volumeMounts:
+            - {name: config, mountPath: /config}
       containers:
         - name: vllm
           image: credence-vllm:0.1.0  # built from tap/Dockerfile, and pushed to your registry
           command: [vllm, serve]
           args:
             - $(CREDENCE_MODEL)
+            - --config
+            - /config/vllm.yaml
             - --host=0.0.0.0
             - --port=8000
             - --data-parallel-size=$(CREDENCE_DATA_PARALLEL_SIZE)
             - --enable-prompt-tokens-details
-            - --scheduling-policy=priority
             - --disable-uvicorn-access-log
           envFrom:
             - configMapRef: {name: credence}
@@ -61,7 +70,13 @@ spec:
               exec: {command: [sleep, "120"]}
           volumeMounts:
             - {name: shm, mountPath: /dev/shm}
+            - {name: config, mountPath: /config, readOnly: true}
+            - {name: models, mountPath: /root/.cache}
       volumes:
+        - name: config
+          emptyDir: {}
+        - name: models
+          persistentVolumeClaim: {claimName: credence-models}
         - name: shm
           emptyDir: {medium: Memory}
 ---
@@ -89,3 +104,5 @@ spec:
     - from:
         - podSelector:
             matchLabels: {app: credence}
+        - podSelector:
+            matchLabels: {app: credence-fit}

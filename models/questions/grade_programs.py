@@ -21,7 +21,7 @@ from credence.answers.thoughts import without_thoughts
 from credence.data.collector import Collector
 from credence.data.run_store import RunStore
 from credence.engines.base import Json
-from credence.engines.selection import open_engine
+from credence.engines.selection import open_engines
 from credence.files import write_atomically
 from credence.long_runs import map_with_progress
 from credence.scoring.matching import served_models
@@ -71,7 +71,7 @@ async def graded_rows(collector: Collector, tasks: list[tuple[Question, Json]], 
 
 async def main(model: str, data_dir: str, engine_url: list[str], limit: int | None) -> None:
     public, folder = PublicSets(Path(data_dir)), Path(data_dir, "graded", model)
-    async with open_engine(EngineSettings(model=model, urls=tuple(engine_url))) as engine:
+    async with open_engines(EngineSettings(model=model, urls=tuple(engine_url))) as [engine, *_]:
         with closing(RunStore(folder / "run.sqlite")) as store:
             collector = Collector(engine, (await served_models(engine, model))[0], store)
 

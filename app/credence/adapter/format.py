@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from credence.adapter.calibration import Calibration
 from credence.adapter.canaries import Canary
 from credence.adapter.feature_names import READ_FEATURES, TAP_FEATURES, Purpose
-from credence.adapter.lora import Lora, lora_name
+from credence.adapter.lora import NAME_PREFIX, Lora, lora_name
 from credence.adapter.migration import from_format_3
 from credence.adapter.readout import Readout
 from credence.adapter.scope import Scope
@@ -109,10 +109,27 @@ class Adapter(Calibration):
         return f"{self.name}@{digest(weights, 6)}"
 
 
-def load_adapter(given: Path) -> Adapter:
-    """The adapter in a folder, or the shipped one of that name."""
+def adapter_file(given: Path) -> Path:
+    """That of a folder, of the shipped adapter of that name, or of hf://NAME, which is downloaded."""
+    if given.parts[:1] == ("hf:",):
+        return _downloaded("/".join(given.parts[1:])) / FILE_NAME
     folder = ADAPTERS / given if not given.exists() and (ADAPTERS / given / FILE_NAME).exists() else given
-    path = folder if folder.name == FILE_NAME else folder / FILE_NAME
+    return folder if folder.name == FILE_NAME else folder / FILE_NAME
+
+
+def _downloaded(name: str) -> Path:
+    from huggingface_hub import snapshot_download  # it is slow to import
+
+    repository, _, revision = name.partition("@")
+    try:
+        wanted = [FILE_NAME, f"{NAME_PREFIX}*"]
+        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
+    except (OSError, ValueError) as error:
+        raise CredenceError(f"Cannot download the adapter hf://{name}: {error}") from None
+
+
+def load_adapter(given: Path) -> Adapter:
+    path = adapter_file(given)
     stamp = stamp_of(path)
     try:
         content = json.loads(path.read_bytes())

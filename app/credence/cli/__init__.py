@@ -2,7 +2,7 @@
 
 import typer
 
-from credence.cli import ask, evaluate, fit, inspect, score, serve
+from credence.cli import ask, evaluate, fit, inspect, score, serve, vllm_config
 
 app = typer.Typer(
     help="An OpenAI-compatible server that says how likely each answer is to be right.",
@@ -18,3 +18,4 @@ app.command()(inspect.inspect)
 app.command()(score.score)
 app.command()(fit.fit)
 app.command("eval")(evaluate.evaluate)
+app.command()(vllm_config.vllm_config)

@@ -16,7 +16,7 @@ from credence.settings import (
     LoraTask,
     StateMethod,
 )
-from credence.shipped import RECIPES
+from credence.shipped import usual_recipe
 
 TaskName = Enum("TaskName", {name: name for name in get_args(LoraTask)})  # type: ignore[misc]
 HeadName = Enum("HeadName", {name: name for name in get_args(Purpose)})  # type: ignore[misc]
@@ -134,7 +134,7 @@ def fit(
 
     async def planned() -> None:
         template = load_template(request_template) if request_template else None
-        mix = Recipe() if data and not recipe else load_recipe(recipe or RECIPES / "default.toml")
+        mix = Recipe() if data and not recipe else load_recipe(recipe or usual_recipe(model))
         mix.sources += [Source.model_validate(own | {"data": located(name)}) for name in data or ()]
         if no_labels:
             mix.drop_labels()

@@ -9,6 +9,17 @@ from typer import Option
 from credence.settings import EngineKind, EngineSettings, JudgeSettings
 from credence.shipped import DEFAULT_MODEL
 
+
+def _with_whole_hub_names(given: list[Path] | None) -> list[Path]:
+    """A variable's folders are apart by colons, which also cuts hf://NAME in two."""
+    whole: list[Path] = []
+    for part in given or ():
+        whole.append(
+            Path(f"{whole.pop()}:{part}") if whole[-1:] == [Path("hf")] and part.root == "//" else part
+        )
+    return whole
+
+
 Model = Annotated[
     str | None,
     Option(
@@ -43,7 +54,8 @@ Adapters = Annotated[
     Option(
         envvar="CREDENCE_ADAPTER",
         metavar="DIR",
-        help="An adapter's folder, or a shipped one's name. Repeatable.",
+        help="An adapter's folder, a shipped one's name, or hf://NAME. Repeatable.",
+        callback=_with_whole_hub_names,
     ),
 ]
 ApiKey = Annotated[

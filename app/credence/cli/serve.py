@@ -40,6 +40,12 @@ def serve(
         bool, _served("wait-for-engine", "Start, and answer 503, while no vLLM is ready.")
     ] = False,
     adapter: shared.Adapters = None,
+    wait_for_adapter: Annotated[
+        bool,
+        _served(
+            "wait-for-adapter", "Serve while --adapter is being fitted, and take it up once it is there."
+        ),
+    ] = False,
     host: Annotated[str, _served("host", "The address to listen on.")] = ServerSettings.host,
     port: Annotated[int, _served("port", "The port.", min=0, max=65535)] = ServerSettings.port,
     api_key: Annotated[
@@ -90,6 +96,7 @@ def serve(
     settings = ServerSettings(
         engine=replace(engines, timeout=engine_timeout, slots=engine_slots),
         adapters=tuple(adapter or ()),
+        wait_for_adapter=wait_for_adapter,
         host=host,
         port=port,
         api_keys=tuple(filter(None, api_key or ())),

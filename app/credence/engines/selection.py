@@ -1,6 +1,7 @@
 """Opening the engines that the settings name."""
 
 import os
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
@@ -13,7 +14,7 @@ from credence.engines.vllm.engine import lora_flags
 from credence.engines.vllm.launcher import launched_vllm
 from credence.errors import CredenceError, EngineError, RequestError
 from credence.settings import EngineSettings
-from credence.shipped import DEFAULT_MODEL
+from credence.shipped import DEFAULT_MODEL, vllm_options
 
 if TYPE_CHECKING:
     from credence.engines.embedded.engine import EmbeddedEngine
@@ -34,19 +35,20 @@ async def open_fleet(settings: EngineSettings) -> AsyncIterator[Fleet]:
 
 
 @asynccontextmanager
-async def open_engine(settings: EngineSettings) -> AsyncIterator[Engine]:
-    """The first replica that answers, for work that has one engine."""
+async def open_engines(settings: EngineSettings) -> AsyncIterator[list[Engine]]:
+    """The replicas that answer now, of which there is at least one."""
     async with open_fleet(settings) as fleet:
-        problem = "Its host has no address."
+        problem, answering = "Its host has no address.", []
         for engine in (await fleet()).values():
             try:
                 await engine.models()
             except (EngineError, RequestError) as error:
                 problem = f"{error} ({error.__cause__})" if error.__cause__ else str(error)
             else:
-                yield engine
-                return
-        raise no_vllm(problem)
+                answering.append(engine)
+        if not answering:
+            raise no_vllm(problem)
+        yield answering
 
 
 def no_vllm(problem: str) -> CredenceError:
@@ -62,8 +64,12 @@ async def with_running_vllm(settings: EngineSettings) -> AsyncIterator[EngineSet
     if settings.urls or settings.kind == "embedded":
         yield settings
         return
-    command = f"{settings.vllm_command} {lora_flags(settings.loras)}"
-    async with launched_vllm(command, settings.model or DEFAULT_MODEL) as client:
+    model = settings.model or DEFAULT_MODEL
+    flags = (
+        f"--{name}" if value is True else f"--{name}={value}" for name, value in vllm_options(model).items()
+    )
+    command = f"{settings.vllm_command.replace('{options}', shlex.join(flags))} {lora_flags(settings.loras)}"
+    async with launched_vllm(command, model) as client:
         yield replace(settings, urls=(str(client.base_url),), api_key=client.api_key)
 
 

@@ -12,7 +12,7 @@ from ipaddress import ip_address
 import uvicorn
 from yarl import URL
 
-from credence.adapter.format import Adapter, load_adapter, lora_folders
+from credence.adapter.format import Adapter, adapter_file, load_adapter, lora_folders
 from credence.answers.embedder import Embedder
 from credence.engines.selection import open_fleet
 from credence.errors import CredenceError
@@ -58,7 +58,8 @@ async def running_server(settings: ServerSettings) -> AsyncIterator[RunningServe
 
 def adapters_for(settings: ServerSettings) -> tuple[list[Adapter], list[Adapter]]:
     """Those of the served models, and those of the model that doubtful answers are escalated to."""
-    adapters = [load_adapter(folder) for folder in settings.adapters]
+    files = map(adapter_file, settings.adapters)
+    adapters = [load_adapter(file) for file in files if file.exists() or not settings.wait_for_adapter]
     larger = settings.escalation and settings.escalation.model
     return [a for a in adapters if a.base_model != larger], [a for a in adapters if a.base_model == larger]
 
@@ -118,7 +119,8 @@ async def serving(
     )
     server = _Server(config)
     running = asyncio.create_task(server.serve([listener]))
-    watches = [*(each.watch() for each in gateways), watch_adapters(gateways)]
+    awaited = [adapter_file(given).parent for given in settings.adapters if settings.wait_for_adapter]
+    watches = [*(each.watch() for each in gateways), watch_adapters(gateways, awaited)]
     watching = list(map(asyncio.create_task, [*watches, *([ledger.watch(gateways)] if ledger else [])]))
     try:
         yield RunningServer(url_of(listener), gateway)

@@ -1,13 +1,14 @@
 """The part of a fit that needs the engine: answers, their states and their grades."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 from credence.answers.embedder import Embedder
 from credence.answers.judge import Grader
+from credence.concurrency import gather_or_cancel
 from credence.data.collector import Collector, require_same_model
 from credence.data.run_store import RunStore
 from credence.engines.base import Engine, ServedModel
@@ -20,7 +21,7 @@ from credence.training.dataset import Dataset
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.plan import PlannedRequest
 from credence.training.recipe import Continuations
-from credence.training.rollouts import Rollout, RolloutCollector
+from credence.training.rollouts import Replica, Rollout, RolloutCollector
 from credence.training.states import RecoveredStates, StateSource, TappedStates, check_states
 from credence.training.tree import grow_trees
 
@@ -65,14 +66,21 @@ class DatasetBuilder:
     embedder: Embedder
     concurrency: int
 
-    async def build(self, asks: list[PlannedRequest], continuations: Continuations) -> Dataset:
+    async def build(
+        self, asks: list[PlannedRequest], continuations: Continuations, others: Sequence[Engine] = ()
+    ) -> Dataset:
+        """`others` are more replicas, which share the work."""
         await check_states(self.states, self.engine, self.model.name, self.embedding)
         await require_same_model(self.engine, self.model.name, self.store)
         if logged := next((a for a in asks if a.question.is_logged and a.source.use == "answers"), None):
             await require_no_thinking(self.engine, self.model.name, logged)
-        states = self.states
-        tap = states.tap if isinstance(states, TappedStates) and states.engine is self.engine else None
-        collector = RolloutCollector(Collector(self.engine, self.model, self.store, tap), self.states)
+        more = list(filter(None, await gather_or_cancel(map(self._alike, others))))
+        collector = RolloutCollector(*self._replica(self.engine, self.states), more)
+        answer_count = sum(request.get("n", 1) for ask in asks for request in ask.requests)
+        logger.info(
+            "The fit takes %d answers to %d questions, from %d of %d replicas",
+            *(answer_count, len(asks), len(more) + 1, len(others) + 1),
+        )
         await collector.pilot(asks, self.concurrency)
         drawn = await collector.collect(asks, self.concurrency)
         labelled = bool(self.grader.judge) or all(ask.source.labelled for ask in asks)
@@ -90,6 +98,27 @@ class DatasetBuilder:
             targets,
             self.grader.name if labelled else None,
         )
+
+    def _replica(self, engine: Engine, states: StateSource) -> Replica:
+        tap = states.tap if isinstance(states, TappedStates) and states.engine is engine else None
+        return Replica(Collector(engine, self.model, self.store, tap), states)
+
+    async def _alike(self, engine: Engine) -> Replica | None:
+        """Another replica, unless its weights differ from the first's or it cannot give the same states."""
+        states, name = self.states, self.model.name
+        try:
+            await engine.check(self.model)
+            await require_same_model(engine, name, self.store)
+            if isinstance(states, RecoveredStates):
+                states = states.on(engine)
+            elif isinstance(states, TappedStates) and states.engine is self.engine:
+                states = TappedStates(
+                    engine, name, await engine.open_tap(name, states.tap.layer), self.embedding
+                )
+        except CredenceError as error:
+            logger.warning("A replica is unlike the first, so the fit does not use it. %s", error)
+            return None
+        return self._replica(engine, states)
 
     async def _grades(self, rollouts: list[Rollout]) -> dict[Rollout, float]:
         async def grade(rollout: Rollout) -> float:

@@ -46,6 +46,8 @@ class Recipe(BaseModel, extra="forbid"):
     extends: str | None = None  # a recipe beside this one, or a shipped one, whose sources come first
     scale: float = Field(1, gt=0, le=1)  # the share of the `questions` of those sources that is asked
     each: Json = {}  # fields for each source that does not give its own
+    max_tokens: int | None = Field(None, gt=0)  # in place of every source's, as a model that thinks needs
+    vllm: dict[str, str | bool] = {}  # which `credence vllm-config` reads
     continuations: Continuations = Continuations()
     votes: Votes = Votes()
     out_of_scope: OutOfScope = OutOfScope()
@@ -113,6 +115,7 @@ def load_recipe(path: Path) -> Recipe:
         recipe.sources = [Source(**recipe.each | s.model_dump(exclude_unset=True)) for s in recipe.sources]
     except ValidationError as error:
         raise CredenceError.from_validation(error, f"{path}, under [each]") from None
+    recipe.ask_as(recipe.max_tokens, None, None)
     return recipe
 
 

@@ -2,9 +2,10 @@
 
 import logging
 import random
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, partial
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from credence.concurrency import gather_or_cancel
 from credence.data.collector import Collector
 from credence.data.run_store import Loader
 from credence.engines.base import Json
+from credence.engines.pool import Pool
 from credence.errors import RequestError
 from credence.long_runs import map_with_progress
 from credence.scoring.fields import MAX_FIELDS
@@ -32,6 +34,7 @@ _SURPRISING_SHARE, _PILOT_QUESTIONS = 0.05, 100
 _PREFIX_SHARE = 0.4
 
 Role = Literal["usual", "vote", "continuation"]
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +60,15 @@ class Rollout:
         return [leaf for leaf in find_fields(self.answer).values() if leaf][:MAX_FIELDS]
 
 
+class Replica(NamedTuple):
+    collector: Collector
+    states: StateSource
+
+
 class RolloutCollector:
-    def __init__(self, collector: Collector, states: StateSource) -> None:
-        self._collector = collector
+    def __init__(self, collector: Collector, states: StateSource, others: Sequence[Replica] = ()) -> None:
+        self._pool = Pool([Replica(collector, states), *others])
         self._store, self._model = collector.store, collector.model
-        self._states = states
         self.surprisal_threshold = 0.0  # set by `pilot`
         self._refusals: set[tuple[str, str | None]] = set()
 
@@ -74,48 +81,66 @@ class RolloutCollector:
     async def pilot(self, asks: list[PlannedRequest], concurrency: int) -> None:
         """Set the surprisal threshold, on which the prefixes of all answers depend."""
 
-        async def greedy_logprobs(ask: PlannedRequest) -> list[float]:
-            answers = await self._answers(ask, ask.requests[0])
-            await gather_or_cancel(map(self._tapped, answers))  # while they have their rows
+        async def greedy_logprobs(ask: PlannedRequest, replica: Replica) -> list[float]:
+            answers = await self._answers(replica, ask, ask.requests[0])
+            await gather_or_cancel(self._tapped(replica, a) for a in answers)  # while they have their rows
             return [logprob for answer in answers for logprob in answer.logprobs]
 
         if pilot := self.pilot_requests(asks):
-            found = await map_with_progress(greedy_logprobs, pilot, concurrency, "Piloting")
+            found = await self._spread(greedy_logprobs, pilot, concurrency, "Piloting")
             self.surprisal_threshold = round(
                 -float(np.quantile(np.concatenate([*found, [0]]), _SURPRISING_SHARE)), 2
             )
 
     async def collect(self, asks: list[PlannedRequest], concurrency: int) -> list[Rollout]:
-        async def draw(ask: PlannedRequest, request: Json) -> list[Rollout]:
+        async def draw(replica: Replica, ask: PlannedRequest, request: Json) -> list[Rollout]:
             role: Role = "vote" if request is ask.vote else "usual"
             # States are taken at once, while the engine still has the answers in its cache.
-            answers = await self._answers(ask, request)
+            answers = await self._answers(replica, ask, request)
             return await gather_or_cancel(
-                self._rollout(ask, request["temperature"], role, a, 0) for a in answers
+                self._rollout(replica, ask, request["temperature"], role, a, 0) for a in answers
             )
 
-        async def draw_all(ask: PlannedRequest) -> list[list[Rollout]]:
-            return await gather_or_cancel(draw(ask, request) for request in ask.requests)
+        async def draw_all(ask: PlannedRequest, replica: Replica) -> list[list[Rollout]]:
+            return await gather_or_cancel(draw(replica, ask, request) for request in ask.requests)
 
-        drawn = await map_with_progress(draw_all, asks, concurrency, "Answering")
+        drawn = await self._spread(draw_all, asks, concurrency, "Answering")
         return [rollout for groups in drawn for group in groups for rollout in group]
 
     async def continuation(self, parent: Rollout, position: Position, seed: int) -> Rollout:
         """Another way on from a prefix of `parent`, as a whole answer."""
         room = self.room_after(parent, position)
         request = parent.ask.request(temperature=parent.temperature, seed=seed, max_tokens=room)
-        answer = await self._collector.continuation(request, parent.answer.up_to(position))
-        return await self._rollout(parent.ask, parent.temperature, "continuation", answer, position.tokens)
+
+        async def draw(replica: Replica) -> Rollout:
+            answer = await replica.collector.continuation(request, parent.answer.up_to(position))
+            return await self._rollout(
+                replica, parent.ask, parent.temperature, "continuation", answer, position.tokens
+            )
+
+        return await self._pool.run(draw)
 
     def room_after(self, rollout: Rollout, position: Position) -> int:
         in_context = self._model.context_length - 1 - len(rollout.answer.prompt_ids)
         return min(rollout.ask.source.max_tokens, in_context) - position.tokens
 
-    async def _answers(self, ask: PlannedRequest, request: Json) -> list[Generation]:
+    async def _spread(
+        self,
+        work: Callable[[PlannedRequest, Replica], Awaitable[_Result]],
+        asks: list[PlannedRequest],
+        concurrency: int,
+        label: str,
+    ) -> list[_Result]:
+        """`concurrency` is that of each replica."""
+        return await map_with_progress(
+            lambda ask: self._pool.run(partial(work, ask)), asks, concurrency * len(self._pool), label
+        )
+
+    async def _answers(self, replica: Replica, ask: PlannedRequest, request: Json) -> list[Generation]:
         if ask.question.served:
-            return [self._collector.served(ask.question.served)]
+            return [replica.collector.served(ask.question.served)]
         try:
-            return await self._collector.generations(request, ask.source.name, ask.question.reply)
+            return await replica.collector.generations(request, ask.source.name, ask.question.reply)
         except RequestError as error:
             if not (ask.source.optional and ask.settings):
                 raise
@@ -125,16 +150,24 @@ class RolloutCollector:
             return []
 
     async def _rollout(
-        self, ask: PlannedRequest, temperature: float, role: Role, answer: Generation, origin: int
+        self,
+        replica: Replica,
+        ask: PlannedRequest,
+        temperature: float,
+        role: Role,
+        answer: Generation,
+        origin: int,
     ) -> Rollout:
-        tapped, last_layer = await self._tapped(answer)
+        tapped, last_layer = await self._tapped(replica, answer)
         rollout = Rollout(ask, temperature, role, replace(answer, rows=None), origin, {}, {}, tapped)
         counts = [len(answer.token_ids), *(leaf.tokens for leaf in rollout.leaves)]
         if ask.source.prefixes and not ask.source.supplied:
             rollout = replace(rollout, prefixes=self._prefixes(rollout))
             counts += [0, *(position.tokens for position in rollout.prefixes)]
         counts = sorted(set(counts))
-        states = await gather_or_cancel(self._state(answer, count, last_layer) for count in counts)
+        states = await gather_or_cancel(
+            self._state(replica.states, answer, count, last_layer) for count in counts
+        )
         return replace(rollout, states=dict(zip(counts, states, strict=True)))
 
     def _prefixes(self, rollout: Rollout) -> dict[Position, list[Strategy]]:
@@ -149,9 +182,9 @@ class RolloutCollector:
                     found.setdefault(position, []).append(strategy)
         return found
 
-    async def _tapped(self, answer: Generation) -> tuple[Loader | None, np.ndarray]:
+    async def _tapped(self, replica: Replica, answer: Generation) -> tuple[Loader | None, np.ndarray]:
         """A loader of the tapped layer's states, and the last layer's where they came with those."""
-        source, last_layer = self._states, np.empty(0)
+        source, last_layer = replica.states, np.empty(0)
         if not isinstance(source, TappedStates):
             return None, last_layer
         origin = ["tapped", source.tap.layer, self._model.name, answer.prompt_ids, answer.token_ids]
@@ -166,11 +199,11 @@ class RolloutCollector:
             last_layer = rows[:, source.width :]
         return self._store.matrix(origin, source.width), last_layer
 
-    async def _state(self, answer: Generation, count: int, known: np.ndarray) -> Loader:
+    async def _state(self, source: StateSource, answer: Generation, count: int, known: np.ndarray) -> Loader:
         token_ids = answer.prompt_ids + answer.token_ids[:count]
-        origin = ["state", self._states.name, self._model.name, token_ids]
+        origin = ["state", source.name, self._model.name, token_ids]
         if not self._store.has(origin):
             self._store.put_vector(
-                origin, known[count] if count < len(known) else await self._states.state(token_ids)
+                origin, known[count] if count < len(known) else await source.state(token_ids)
             )
         return self._store.vector(origin)

@@ -16,7 +16,7 @@ from credence.answers.judge import open_grader
 from credence.data.run_store import RunStore
 from credence.data.template import RequestTemplate
 from credence.engines.base import ServedModel
-from credence.engines.selection import open_engine
+from credence.engines.selection import open_engines
 from credence.errors import CredenceError
 from credence.files import exclusive, write_atomically
 from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
@@ -76,7 +76,7 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         )
         if (plan.out / FILE_NAME).exists() and not plan.overwrite:
             raise CredenceError(f"{plan.out} holds an adapter. Choose another --out, or give --overwrite.")
-        engine = await stack.enter_async_context(open_engine(settings))
+        engine, *others = await stack.enter_async_context(open_engines(settings))
         model = (await served_models(engine, settings.model))[0]
         await (verified_scorers(engine, model.name, [base]) if base else engine.check(model))
         if not plan.template or plan.template.temperature is None:
@@ -103,7 +103,7 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         logger.info("Answers are kept in %s, so this command can resume", run_file)
         embedder = Embedder(plan.embedding_model)
         builder = DatasetBuilder(engine, model, embedding, states, grader, store, embedder, plan.concurrency)
-        dataset = await builder.build(with_votes(asks, recipe.votes), recipe.continuations)
+        dataset = await builder.build(with_votes(asks, recipe.votes), recipe.continuations, others)
         name = recipe.name if recipe.name and recipe.model in (model.name, model.root) else slug
         trainer = None
         if tuner:

@@ -1,9 +1,10 @@
 """The two ways to get the hidden states along a text: from the tap, or from many reads."""
 
 import asyncio
+import copy
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -73,6 +74,12 @@ class RecoveredStates:
             design -= design.mean(axis=0)  # which removes the softmax's normaliser
         ridge = _NOISE_TO_SIGNAL * min(np.square(design).sum() / count, 1)
         self._solver = np.linalg.solve(design.T @ design + ridge * np.eye(width), design.T)
+
+    def on(self, engine: Engine) -> Self:
+        """The same, from another replica."""
+        other = copy.copy(self)
+        other._engine, other._in_flight = engine, asyncio.Semaphore(_MOST_READS_IN_FLIGHT)
+        return other
 
     async def state(self, token_ids: list[int]) -> np.ndarray:
         rows = self.candidates.tolist()
