@@ -277,6 +277,7 @@ class FakeVllm:
         logprobs = {"top_logprobs": [found], "token_logprobs": [0.0 if self.processed_logprobs else -1.0]}
         logprobs["tokens"] = [self.spelling]
         usage = {"prompt_tokens_details": {"cached_tokens": len(body["prompt"]) // 4 * 4}}
+        usage |= {"prompt_tokens": len(body["prompt"]), "completion_tokens": 1}
         return web.json_response({"choices": [{"logprobs": logprobs}], "usage": usage})
 
     def replay(self, body):
