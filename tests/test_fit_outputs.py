@@ -15,7 +15,7 @@ from credence.engines.http_client import HttpClient
 from credence.engines.selection import open_embedded
 from credence.errors import CredenceError, RequestError
 from credence.evaluation.client import EvalRow
-from credence.evaluation.report.page import threshold_rows
+from credence.evaluation.thresholds import served_risk, threshold_rows
 from credence.files import exclusive
 from credence.training.card import verdict
 from support import CREDENCE, command, recipe_of, run, serve, user
@@ -197,3 +197,15 @@ def test_the_reports_limits_hold_for_whichever_row_is_picked():
         ]
         misled += any(row["bound"] < 0.5 for row in threshold_rows(rows))
     assert misled <= 10
+
+
+def test_the_risk_curve_passes_through_every_row_of_the_table_of_thresholds():
+    def row(number, score, right, calibrated):
+        question = Question(question=f"Question {number}?", answers=["a"])
+        return EvalRow(question, {"temperature": 0}, None, right, {"score": score, "calibrated": calibrated})
+
+    cases = [(0.99, False, False), (0.85, True, True), (0.45, False, True), (0.25, True, True)]
+    rows = [row(number, *case) for number, case in enumerate(cases)]
+    table = {(found["answered"], found["error"]) for found in threshold_rows(rows)}
+    assert table == set(zip(*served_risk(rows), strict=True))
+    assert (0.25, 0) in table

@@ -101,6 +101,8 @@ async def test_the_report_stands_alone_and_shows_text_as_text(page, fake, tmp_pa
         tmp_path,
         "--run-file",
         tmp_path / "run",
+        "--baseline-samples",
+        5,
         "--report",
         report,
     ]
@@ -110,9 +112,11 @@ async def test_the_report_stands_alone_and_shows_text_as_text(page, fake, tmp_pa
     assert await page.locator("svg").count() == 3
     assert await page.get_by_text(MARKUP).count() == 8
     rows = await page.locator("#thresholds-1 tr").all_inner_texts()
-    assert [row.split()[:4] for row in rows[3:5]] == [
-        ["0.20", "100.0%", "12", "66.7%"],
-        ["0.30", "33.3%", "4", "0.0%"],
+    assert [(row.split()[0], *row.split()[2:]) for row in rows[3:5]] == [
+        ("0.20", "100.0%", "66.7%", "12"),
+        ("0.30", "33.3%", "0.0%", "4"),
     ]
+    bound = await page.get_by_text("Error at most (95%)").bounding_box()
+    assert bound["x"] + bound["width"] <= 360
     for baseline in ("P(True)", "stated confidence", "consistency", "semantic entropy", "lowest token"):
         assert await page.get_by_role("cell", name=baseline, exact=True).count() == 1

@@ -69,13 +69,8 @@ def evaluate(
         Literal["cnf", "stated"], Option(help="`stated` needs a LoRA that was trained for it.")
     ] = "cnf",
     baseline_samples: Annotated[
-        int | None,
-        Option(
-            min=0,
-            max=64,
-            help="Also measure costly baselines, with this many samples. Default: 0, or 5 with --report.",
-        ),
-    ] = None,
+        int, Option(min=0, max=64, help="Also measure costly baselines, with this many samples.")
+    ] = 0,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page to decide from.")
     ] = None,
@@ -147,7 +142,7 @@ def evaluate(
             supplied=supplied,
             escalates=larger is not None,
             wanted_accuracy=wanted_accuracy,
-            baseline_samples=5 * bool(report) if baseline_samples is None else baseline_samples,
+            baseline_samples=baseline_samples,
         )
         plan = EvalPlan(
             sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report, data_dir, against

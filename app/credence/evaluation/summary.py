@@ -1,5 +1,7 @@
 """From trials to figures."""
 
+from collections import Counter
+
 import numpy as np
 
 from credence.engines.base import Json
@@ -8,6 +10,7 @@ from credence.evaluation.baselines import logprob_baselines
 from credence.evaluation.client import EvalRow
 from credence.evaluation.costly_baselines import Signal
 from credence.evaluation.intervals import measure, rounded, score_metrics
+from credence.evaluation.thresholds import threshold_rows
 
 
 def logprob_signals(trials: list[EvalRow]) -> dict[str, np.ndarray]:
@@ -50,6 +53,10 @@ def summarise(trials: list[EvalRow], asked: int, costly: list[dict[str, Signal]]
         else None,
         "unscored": asked - len(trials),
         "uncalibrated": sum(not trial.confidence["calibrated"] for trial in trials),
+        "reasons": dict(
+            Counter(t.confidence["reason"] for t in trials if t.confidence["reason"]).most_common()
+        ),
+        "thresholds": threshold_rows(trials),
         "no_answer": sum(trial.confidence["reason"] == "no_answer" for trial in trials),
         "out_of_scope": sum(trial.confidence["reason"] == "out_of_scope" for trial in trials),
     }

@@ -10,6 +10,16 @@ from credence.evaluation.escalation import OWN
 from credence.evaluation.intervals import shown
 from credence.evaluation.segment_summary import MOST_RIGHT_CUT
 
+_REASONS = {
+    "no_adapter": "the model has no adapter",
+    "no_labels": "the adapter was fitted without labels",
+    "no_answer": "the reply declines, repeats the question or loops",
+    "out_of_scope": "the request is unlike those that the adapter was fitted on",
+    "unproven": "the head did no better than a constant in its fit",
+    "truncated": "the answer was cut off, so raise --max-tokens",
+    "read_failed": "the engine gave nothing to score",
+}
+
 
 def tables_of(result: Json) -> Iterator[Table]:
     title = title_of(result)
@@ -55,6 +65,9 @@ def remarks(result: Json) -> list[str]:
     lines = [
         f"AUROC gain over the best logprob signal: {shown(result['gain'], result['gain_interval'])}",
         f"{result['uncalibrated']} marked uncalibrated (counted), {result['unscored']} unscored (left out)",
+    ]
+    lines += [
+        f"{count} with the reason {reason}: {_REASONS[reason]}" for reason, count in result["reasons"].items()
     ]
     if made_up := result["made_up"]:
         lines.append(f"Mean score of {made_up['answers']} made-up answers: {shown(made_up['mean_score'])}")

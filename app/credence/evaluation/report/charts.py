@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from credence.evaluation.metrics import risk_coverage, score_bins
+from credence.evaluation.metrics import score_bins
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The dashes differ too.
 _STYLES = [
@@ -43,8 +43,7 @@ def roc(labels: np.ndarray, signals: dict[str, np.ndarray]) -> str:
     return _curves("Share of wrong answers given", "Share of right answers given", curves)
 
 
-def risk(labels: np.ndarray, signals: dict[str, np.ndarray]) -> str:
-    curves = {name: risk_coverage(labels, values) for name, values in signals.items()}
+def risk(curves: dict[str, tuple[np.ndarray, np.ndarray]]) -> str:
     return _curves("Share answered", "Error among those", curves)
 
 
