@@ -1,6 +1,6 @@
 """The tap's layer, pools and training settings, each varied alone and judged on sources left out of the fit.
 
-Usage: python benchmarks/tap_choices.py RECIPE DATA_DIR RUN_FILE PROCESSES layers|settings
+Usage: python benchmarks/tap_choices.py RECIPE DATA_DIR RUN_FILE PROCESSES layers|settings|shrinkage
 
 Only training data is used, graded by the rules alone. Layers are compared without the worked
 answers, which cost the most, and without sources that keep no prefixes.
@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 from collect import CONCURRENCY, collector_of, fill, planned, workers
 from scipy.special import expit
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
 from transformers import AutoConfig
 
 from credence.answers.grading import grade_by_rules
@@ -67,8 +69,34 @@ def figures(table, logits, rows):
     return np.mean(found, axis=0) if found else np.full(3, np.nan)
 
 
+def shrunk(table, fitted, logits):
+    """The logits as they are, and drawn towards those of the logprob features alone, in several ways."""
+    inputs = [table.tap_inputs(row) for row in range(len(logits))]
+    prompts, features = (
+        np.float32([states[0] for states, *_ in inputs]),
+        np.array([own for *_, own in inputs]),
+    )
+    plain = (
+        LogisticRegression(max_iter=1000)
+        .fit(features[fitted], table.labels[fitted])
+        .decision_function(features)
+    )
+    axes = PCA(64, random_state=0).fit(prompts[fitted])
+    distance = np.square(prompts - axes.inverse_transform(axes.transform(prompts))).sum(axis=1)
+    rank = np.searchsorted(np.sort(distance[fitted]), distance) / len(fitted)
+    shares = {
+        "not at all": 0,
+        "a quarter": 0.25,
+        "half": 0.5,
+        "all": 1,
+        "by distance": rank**2,
+        "half by distance": rank**2 / 2,
+    }
+    return {name: logits + share * (plain - logits) for name, share in shares.items()}
+
+
 def trial(model, run_file, asks, pilot, case):
-    layer, changes, fold = case
+    layer, changes, shrinks, fold = case
     with closing(RunStore(Path(run_file))) as store:
         rollouts = asyncio.run(rollouts_of(model, store, layer, asks, pilot))
         table = Table.of("answer", rollouts, {rollout: graded(rollout) for rollout in rollouts})
@@ -76,8 +104,11 @@ def trial(model, run_file, asks, pilot, case):
         left_out, every = np.flatnonzero(np.isin(names, fold)), np.arange(len(names))
         fitted = np.setdiff1d(table.rows("readout"), left_out)
         logits = tap_logits(fit_tap_head(table, fitted, replace(TapSettings(), **changes)), table, every)
+        ways = shrunk(table, fitted, logits) if shrinks else {"": logits}
     unseen = np.setdiff1d(every, np.union1d(fitted, left_out))
-    return *figures(table, logits, left_out), *figures(table, logits, unseen)[:2]
+    return {
+        way: [*figures(table, own, left_out), *figures(table, own, unseen)[:2]] for way, own in ways.items()
+    }
 
 
 def main(recipe, data_dir, run_file, processes, varied):
@@ -88,6 +119,8 @@ def main(recipe, data_dir, run_file, processes, varied):
     if varied == "layers":
         asks = [ask for ask in asks if ask.source.prefixes and not ask.source.explained]
         variants = {f"layer {layer} of {depth}": (layer, {}) for layer in layers}
+    elif varied == "shrinkage":
+        variants = {"shrunk": (layers[0], {})}
     else:
         variants = {name: (layers[0], changes) for name, changes in SETTINGS.items()}
     pilot = RolloutCollector.pilot_requests(every)
@@ -96,10 +129,13 @@ def main(recipe, data_dir, run_file, processes, varied):
         print("Left out: AUROC, gain, ECE. Unseen questions of fitted sources: AUROC, gain.", flush=True)
         names = {ask.source.data.removeprefix("generated:") for ask in asks}
         folds = [fold for fold in FOLDS if names.intersection(fold)] or [[]]
-        cases = [(*variant, fold) for variant in variants.values() for fold in folds]
+        cases = [(*variant, varied == "shrinkage", fold) for variant in variants.values() for fold in folds]
         results = pool.map(partial(trial, model, run_file, asks, pilot), cases)
         for name in variants:
-            print(f"{name:28}", np.mean([next(results) for _ in folds], axis=0).round(3), flush=True)
+            found = [next(results) for _ in folds]
+            for way in found[0]:
+                means = np.mean([fold[way] for fold in found], axis=0).round(3)
+                print(f"{f'{name} {way}':28}", means, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """From measurements to one self-contained page."""
 
-
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
