@@ -10,7 +10,6 @@ from credence.answers.judge import Grader
 from credence.answers.question import Question
 from credence.answers.reply import Reply, ToolCall
 from credence.answers.wording import chat, question_text
-from credence.concurrency import gather_or_cancel
 from credence.data.collector import Collector
 from credence.data.template import RequestTemplate
 from credence.engines.base import Json
@@ -141,9 +140,9 @@ async def answer_row(
     options: Json = {"segments": "none"} | ({"method": plan.method} if plan.method != "cnf" else {})
     if question.task == "json" and client.scorer.has("field") and wants_json(request):
         options["fields"] = True
-    reply, forecast = await gather_or_cancel(
-        [client.chat(request, **options), client.post("confidence/score", request)]
-    )
+    reply = await client.chat(request, **options)
+    # Afterwards, when its prompt is cached. It goes ahead of answers, and would push theirs out of the cache.
+    forecast = await client.post("confidence/score", request)
     if not (reply and forecast and (answer := generation_in(reply))):
         return None
     confidence = reply["choices"][0]["confidence"]
