@@ -53,9 +53,9 @@ async def samples_of(questions):
 async def agreements(embedder, job):
     """Whether each pair agrees. A pair is compared only if some grader finds one of the two right."""
     clusters = Clusters(job["messages"], embedder)
-    claims = await gather_or_cancel(clusters.claim(Reply(text)) for text in job["replies"])
+    gists = await gather_or_cancel(clusters.gist(Reply(text)) for text in job["replies"])
     wanted = job["any_right"]
-    return [bool(wanted[i] or wanted[j]) and await clusters.agree(claims[i], claims[j]) for i, j in PAIRS]
+    return [bool(wanted[i] or wanted[j]) and await clusters.agree(gists[i], gists[j]) for i, j in PAIRS]
 
 
 def report(right, agree):

@@ -65,11 +65,15 @@ def workers(count):
     return ProcessPoolExecutor(int(count), context, torch.set_num_threads, (1,))
 
 
+def _is_slow(ask):
+    return ask.source.explained or ask.source.claims
+
+
 def fill(pool, model, run_file, layers, asks, pilot):
     work = partial(_work, model, run_file, layers, pilot)
     pool.submit(work, []).result()  # so that every process finds the same pilot answers
     tasks = [asks[start : start + REQUESTS_A_TASK] for start in range(0, len(asks), REQUESTS_A_TASK)]
-    list(pool.map(work, sorted(tasks, key=lambda task: -sum(ask.source.explained for ask in task))))
+    list(pool.map(work, sorted(tasks, key=lambda task: -sum(map(_is_slow, task)))))
 
 
 def main(recipe, data_dir, run_file, processes, layer=None):

@@ -77,18 +77,18 @@ async def draw(client, plan, embedder, question):
     right = [is_right(question, choice["message"]["content"]) for choice in choices]
     tokens = np.array([reply["usage"]["completion_tokens"] for reply in replies])
     clusters = Clusters(request["messages"], embedder)
-    claims = await gather_or_cancel(clusters.claim(Reply(choice["message"]["content"])) for choice in choices)
+    gists = await gather_or_cancel(clusters.gist(Reply(choice["message"]["content"])) for choice in choices)
     ballots = [
         # An empty sample has no score. The server passes over it, and here it gets the lowest.
         Ballot(
-            await clusters.add(claim),
+            await clusters.add(gist),
             choice["confidence"]["score"] or 0.001,
             choice["finish_reason"] == "length",
         )
-        for claim, choice in zip(claims, choices, strict=True)
+        for gist, choice in zip(gists, choices, strict=True)
     ]
     pairs = [
-        (right[i] and right[j], await clusters.agree(claims[i], claims[j]))
+        (right[i] and right[j], await clusters.agree(gists[i], gists[j]))
         for i, j in itertools.combinations(ORDERS[0], 2)
         if right[i] or right[j]
     ]

@@ -22,7 +22,7 @@ CASES = list(map(json.loads, (ROOT / "tests/cases/sameness.jsonl").read_text(enc
 
 async def agree(embedder, question, *messages):
     clusters = Clusters(user(question), embedder)
-    a, b = [await clusters.claim(m if isinstance(m, Reply) else Reply(m)) for m in messages]
+    a, b = [await clusters.gist(m if isinstance(m, Reply) else Reply(m)) for m in messages]
     return await clusters.agree(a, b)
 
 

@@ -7,7 +7,16 @@ from pathlib import Path
 from credence.answers.question import Question
 from credence.errors import CredenceError
 from credence.hashing import digest
-from questions import classification, closed_book, conversations, passages, programs, tools
+from questions import (
+    checked,
+    classification,
+    closed_book,
+    conversations,
+    long_answers,
+    passages,
+    programs,
+    tools,
+)
 from questions.arithmetic import arithmetic_questions
 from questions.company import policy_questions, record_questions, unknowable_questions
 from questions.extraction import extraction_tasks
@@ -45,6 +54,8 @@ _FROM_PUBLIC_SETS: dict[str, Callable[[PublicSets], list[Question]]] = {
     "foreign": closed_book.foreign_questions,
     "strategyqa-unseen": closed_book.strategy_questions,
     "banking77-unseen": partial(classification.intent_questions, name="banking77.test"),
+    "edits-among-many": checked.edited_texts_among_many,
+    "supplied-answers": checked.short_answers,
     "needless-tools": tools.with_needless_tools,
 }
 _WITH_UNSEEN_PART: dict[str, Callable[[PublicSets, bool], list[Question]]] = {
@@ -57,6 +68,12 @@ _WITH_UNSEEN_PART: dict[str, Callable[[PublicSets, bool], list[Question]]] = {
     "clinc150": classification.clinc_questions,
     "python": programs.python_questions,
     "sql": programs.sql_questions,
+    "summaries": long_answers.summary_requests,
+    "explanations": long_answers.explanation_requests,
+    "descriptions": long_answers.description_requests,
+    "factscore": checked.biographies,
+    "begin": checked.dialogue_replies,
+    "edits": checked.edited_texts,
 }
 
 
@@ -74,4 +91,9 @@ def build(name: str, data_dir: Path, count: int) -> list[Question]:
         names = ", ".join(sorted([*_FROM_TEMPLATES, *_FROM_PUBLIC_SETS, *both]))
         raise CredenceError(f"There is no such set. There are: {names}.")
     # Questions on one passage go together, so that the engine computes the passage once.
-    return sorted(found, key=lambda q: digest(q.context or "".join(q.passages) or q.identity))
+    return sorted(found, key=_place)
+
+
+def _place(question: Question) -> str:
+    marked = question.family if question.spans is not None else None
+    return digest(question.context or "".join(question.passages) or marked or question.identity)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Purpose = Literal["answer", "prefix", "question", "supplied", "field"]
+Purpose = Literal["answer", "prefix", "question", "supplied", "field", "claim"]
 
 
 def _each(group: str, names: str) -> list[str]:
@@ -52,4 +52,10 @@ TAP_FEATURES: dict[Purpose, list[str]] = {
     "question": ["temperature"],
     "supplied": _summary("span"),
     "field": _summary("span"),
+    "claim": [
+        *_summary("span"),
+        "place",
+        *_each("source", "any missing_share missing missing_pairs best_sentence missing_number missing_name"),
+        *_each("source", "novel_surprisal highest mean"),
+    ],
 }

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from credence.adapter.calibration import Calibration
 from credence.adapter.canaries import Canary
+from credence.adapter.claims import LongFit
 from credence.adapter.feature_names import READ_FEATURES, TAP_FEATURES, Purpose
 from credence.adapter.lora import NAME_PREFIX, Lora, lora_name
 from credence.adapter.migration import from_format_3
@@ -40,6 +41,7 @@ class TapFit(Calibration):
 
     layer: int
     heads: dict[Purpose, TapHead] = Field(min_length=1)
+    long: LongFit | None = Field(None, exclude_if=lambda fit: fit is None)
 
     @model_validator(mode="after")
     def _heads_agree(self) -> Self:
@@ -47,6 +49,8 @@ class TapFit(Calibration):
             raise ValueError("a head has other features than this Credence computes")
         if not np.isfinite(self.tap.weight).all():  # type: ignore[arg-type]
             raise ValueError("a head's weights are not finite")
+        if self.long and "claim" not in self.heads:
+            raise ValueError("`long` needs a head for sentences")
         return self
 
     @cached_property
@@ -88,7 +92,9 @@ class Adapter(Calibration):
         readout = self.readouts.get("answer")
         if readout is None or {len(canary.read) for canary in self.canaries} != {len(readout.rows)}:
             raise ValueError("it needs a read-out, and canaries that cover its rows")
-        if not all(readout.takes(READ_FEATURES[purpose]) for purpose, readout in self.readouts.items()):
+        if not all(
+            readout.takes(READ_FEATURES.get(purpose, [])) for purpose, readout in self.readouts.items()
+        ):
             raise ValueError("a read-out's rows, features and weights disagree")
         if self.segments and "prefix" not in self.readouts:
             raise ValueError("`segments` needs a read-out for prefixes")
@@ -98,6 +104,16 @@ class Adapter(Calibration):
     def served_until(self) -> float:
         """When the latest answer was served that it has learnt from a feedback store."""
         return float(self.fitting.get("served_until", 0))
+
+    @property
+    def supplied_prior(self) -> float | None:
+        """The share of right answers among the supplied ones that it was last fitted on."""
+        graded = [
+            (d.accuracy, d.answers) for d in self.data if "supplied" in d.source and d.accuracy is not None
+        ]
+        share = sum(a * count for a, count in graded) / sum(count for _, count in graded) if graded else None
+        prior: float | None = self.fitting.get("supplied_prior", share and round(share, 2))
+        return prior
 
     @cached_property
     def id(self) -> str:

@@ -43,6 +43,8 @@ class TapHead(Finite):
     calibrator: Calibrator = Calibrator()
     # On the state after the prompt, a row for each family of requests out of scope. Positive flags it.
     scope_tests: Matrix = Field(default_factory=Matrix)
+    # Of the head for sentences. On that state too, and positive where the request asks for a long answer.
+    long_test: Matrix = Field(default_factory=Matrix, exclude_if=lambda test: not test.bias)
     canary_rows: list[list[float]] = []  # after the last token of each of the adapter's canaries
 
     @model_validator(mode="after")
@@ -58,8 +60,8 @@ class TapHead(Finite):
 
     @property
     def projection(self) -> tuple[np.ndarray, np.ndarray]:
-        """The weight and bias that give `logit` and `is_unlike` their rows."""
-        parts = (self.rows, self.scope_tests)
+        """The weight and bias that give `logit` and the tests their rows."""
+        parts = (self.rows, self.scope_tests, self.long_test)
         bias = np.array([value for part in parts for value in part.bias], "<f4")
         return np.vstack([part.array(self.width) for part in parts]), bias
 
@@ -75,7 +77,10 @@ class TapHead(Finite):
         return float(pooled + features @ self.weights + self.bias)
 
     def is_unlike(self, after_prompt: np.ndarray) -> bool:
-        return bool((after_prompt[len(self.rows.bias) :] > 0).any())
+        return bool((after_prompt[len(self.rows.bias) :][: len(self.scope_tests.bias)] > 0).any())
+
+    def asks_for_long(self, after_prompt: np.ndarray) -> bool:
+        return bool(self.long_test.bias) and bool(after_prompt[-1] > 0)
 
 
 def pool_weights(pools: list[Pool], surprisal: np.ndarray) -> np.ndarray:

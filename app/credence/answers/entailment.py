@@ -21,10 +21,10 @@ class EntailmentModel:
     """A cross-encoder that works in batches, off the event loop. It loads when first needed."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
         self._batches: Batches[tuple[str, str], Inference] = Batches(
             self._predict,
-            f"Comparing answers in other words needs the entailment model {name}, which failed.",
+            f"Comparing texts in other words needs the entailment model {name}, which failed.",
         )
 
     async def infer(self, premise: str, hypothesis: str) -> Inference:
@@ -40,7 +40,7 @@ class EntailmentModel:
         with LOADING:
             from sentence_transformers import CrossEncoder  # it imports torch
 
-            return CrossEncoder(self._name, device="cpu", max_length=_MOST_TOKENS)
+            return CrossEncoder(self.name, device="cpu", max_length=_MOST_TOKENS)
 
 
 # Thresholds on its probabilities were chosen for this model.

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from credence.answers.claims import Claim, ClaimReader
 from credence.answers.embedder import Embedder
 from credence.answers.entailment import ENTAILMENT, EntailmentModel
+from credence.answers.gists import Gist, GistReader
 from credence.answers.mathematics import same_solutions
 from credence.answers.phrases import Statement, same_words
 from credence.answers.quantities import evaluated, same_quantity
@@ -20,7 +20,7 @@ from credence.answers.symbolic import off_the_loop
 from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 
-__all__ = ["Claim", "Clusters", "cluster_numbers"]
+__all__ = ["Clusters", "Gist", "cluster_numbers"]
 
 # Chosen on training questions. Embeddings only pick the pairs that are worth the entailment model's time.
 _LEAST_SIMILARITY, _LEAST_ENTAILMENT, _MOST_CONTRADICTION = 0.45, 0.8, 0.5
@@ -40,58 +40,63 @@ class Clusters:
         self._messages = messages
         self._embedder = embedder
         self._entailment = entailment
-        self._leaders: list[Claim] = []
+        self._leaders: list[Gist] = []
         self._adding = asyncio.Lock()
         self._formula_seconds = 0.0
         self._meanings: dict[str, np.ndarray] = {}
 
     @cached_property
-    def _reader(self) -> ClaimReader:
-        return ClaimReader(self._messages)
+    def _reader(self) -> GistReader:
+        return GistReader(self._messages)
 
     @property
     def among_options(self) -> bool:
         return bool(self._reader.options)
 
-    async def claim(self, reply: Reply) -> Claim:
-        claim = await asyncio.to_thread(lambda: self._reader.read(reply))
-        if any(term.value is None for term in claim.terms):
+    async def gist(self, reply: Reply) -> Gist:
+        gist = await asyncio.to_thread(lambda: self._reader.read(reply))
+        if any(term.value is None for term in gist.terms):
             return replace(
-                claim, terms=await self._formulas(lambda: tuple(map(evaluated, claim.terms)), claim.terms)
+                gist, terms=await self._formulas(lambda: tuple(map(evaluated, gist.terms)), gist.terms)
             )
-        return claim
+        return gist
 
-    async def add(self, claim: Claim) -> int:
-        """The number of the cluster that the claim joins or founds."""
+    async def add(self, gist: Gist) -> int:
+        """The number of the cluster that the gist joins or founds."""
         async with self._adding:
-            index = await self._agreeing(claim, self._leaders)
+            index = await self._agreeing(gist, self._leaders)
             if index is None:
-                self._leaders.append(claim)
+                self._leaders.append(gist)
                 return len(self._leaders) - 1
             # Once "7 minutes" has joined "7", "7 hours" must not.
-            if _has_unit(claim) and not _has_unit(self._leaders[index]):
-                self._leaders[index] = claim
+            if _has_unit(gist) and not _has_unit(self._leaders[index]):
+                self._leaders[index] = gist
             return index
 
-    async def agree(self, a: Claim, b: Claim) -> bool:
-        """Whether two claims give the same answer."""
+    def add_alone(self) -> int:
+        """The number of a new cluster, which no other reply can join."""
+        self._leaders.append(Gist())
+        return len(self._leaders) - 1
+
+    async def agree(self, a: Gist, b: Gist) -> bool:
+        """Whether two gists give the same answer."""
         return await self._agreeing(a, [b]) is not None
 
-    async def _agreeing(self, claim: Claim, others: list[Claim]) -> int | None:
+    async def _agreeing(self, gist: Gist, others: list[Gist]) -> int | None:
         undecided: dict[int, Statement] = {}
         for index, other in enumerate(others):
-            if same := await self._same_by_rules(claim, other):
+            if same := await self._same_by_rules(gist, other):
                 return index
             if same is None and other.statement:
                 undecided[index] = other.statement
-        if not (undecided and claim.statement):
+        if not (undecided and gist.statement):
             return None
         closeness = {
-            index: await self._closeness(claim.statement, other) for index, other in undecided.items()
+            index: await self._closeness(gist.statement, other) for index, other in undecided.items()
         }
         for index in sorted(closeness, key=lambda index: -closeness[index])[:_CLUSTERS_ASKED_ABOUT]:
             if closeness[index] >= _LEAST_SIMILARITY and await self._same_meaning(
-                claim.statement, undecided[index]
+                gist.statement, undecided[index]
             ):
                 return index
         return None
@@ -103,7 +108,7 @@ class Clusters:
         first, second = await gather_or_cancel([self._meaning(a.gist), self._meaning(b.gist)])
         return float(first @ second)
 
-    async def _same_by_rules(self, a: Claim, b: Claim) -> bool | None:
+    async def _same_by_rules(self, a: Gist, b: Gist) -> bool | None:
         if a.value is not None or b.value is not None:
             return a.value == b.value
         if a.statement and b.statement:
@@ -111,7 +116,7 @@ class Clusters:
             if a.terms and b.terms and a.terms[0].value == b.terms[0].value:
                 return same_quantity(a.terms[0], b.terms[0]) and same_words(a.statement, b.statement)
             return same_words(a.statement, b.statement)
-        if all(any(term.value is None for term in claim.terms) for claim in (a, b)):
+        if all(any(term.value is None for term in gist.terms) for gist in (a, b)):
             return await self._formulas(lambda: same_solutions(a.terms, b.terms), a.terms == b.terms)
         return same_solutions(a.terms, b.terms, same_quantity)
 
@@ -145,8 +150,8 @@ class Clusters:
         return await off_the_loop(timed)
 
 
-def _has_unit(claim: Claim) -> bool:
-    return any(term.unit for term in claim.terms)
+def _has_unit(gist: Gist) -> bool:
+    return any(term.unit for term in gist.terms)
 
 
 def _share_focus(a: Statement, b: Statement) -> bool:
@@ -161,4 +166,4 @@ async def cluster_numbers(messages: list[Json], replies: list[Reply], embedder: 
     if len(replies) < 2:
         return [0] * len(replies)
     clusters = Clusters(messages, embedder)
-    return [await clusters.add(claim) for claim in await gather_or_cancel(map(clusters.claim, replies))]
+    return [await clusters.add(gist) for gist in await gather_or_cancel(map(clusters.gist, replies))]

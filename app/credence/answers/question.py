@@ -96,7 +96,8 @@ class Served(BaseModel):
 class Question(_Row):
     question: Text
     answers: list[Text]  # empty where the sources hold no answer, or no tool should be called
-    task: Literal["short", "choice", "math", "json"] = "short"
+    # A long answer is right where none of its sentences is wrong, and its `answers` are reference texts.
+    task: Literal["short", "choice", "math", "json", "long"] = "short"
     choices: list[Option] = []
     context: str | None = None
     passages: list[str] = []  # the parts of a context that has several
@@ -108,6 +109,7 @@ class Question(_Row):
     labelled: bool = True  # false: the accepted answers are not known
     reply: str | None = None  # an answer that was given before, and is not generated
     right: bool | None = None  # its grade
+    spans: list[tuple[int, int]] | None = None  # the wrong parts of a long `reply`; None: it is not marked
     served: Served | None = None
     family: str | None = None  # what it shares with others that must stay on its side of a split
     origin: str | None = None  # the fingerprint of the question that this one was made from
@@ -142,6 +144,13 @@ class Question(_Row):
     def remade(self, **changes: Any) -> Self:
         """A changed copy that remembers which question it was made from."""
         return self.model_copy(update=changes | {"origin": self.origin or self.fingerprint})
+
+    def as_long(self) -> Self:
+        """The same request for a long answer. A grade of the whole reply then stands for each sentence."""
+        spans = self.spans
+        if spans is None and self.reply is not None and self.right is not None:
+            spans = [] if self.right else [(0, len(self.reply))]
+        return self.model_copy(update={"task": "long", "choices": [], "spans": spans})
 
     def held_to(self, schema: Json) -> Self:
         wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}

@@ -59,6 +59,7 @@ def evaluate(
         Option(min=1, max=64, metavar="SAMPLES", help="Measure /v1/confidence/sca in place of chat."),
     ] = None,
     request_template: shared.Template = None,
+    claims: shared.Claims = False,
     supplied: shared.Supplied = False,
     show_options: shared.ShowOptions = False,
     retrieval: Annotated[
@@ -117,6 +118,7 @@ def evaluate(
         "retrieval": retrieval,
     }
     each |= {
+        "claims": claims,
         "supplied": supplied,
         "show_options": supplied and show_options,
         "labelled": judge is None,

@@ -48,6 +48,7 @@ def fit(
         list[HeadName] | None,
         Option(help="With --from: add or adapt this head, and keep the others. Repeatable."),
     ] = None,
+    claims: shared.Claims = False,
     supplied: shared.Supplied = False,
     show_options: shared.ShowOptions = False,
     judge_url: shared.JudgeUrl = None,
@@ -127,6 +128,7 @@ def fit(
     own = {"columns": shared.columns_of(column), "encoding": encoding, "questions": limit}
     own |= {
         "explained": explained,
+        "claims": claims,
         "supplied": supplied,
         "show_options": show_options,
         "labelled": judge is None,

@@ -90,6 +90,9 @@ Template = Annotated[
         help="A chat request of your traffic, as JSON: its system prompt, tools, schema and so on.",
     ),
 ]
+Claims = Annotated[
+    bool, Option("--claims", help="The answers are long, and are graded sentence by sentence.")
+]
 Supplied = Annotated[
     bool,
     Option(

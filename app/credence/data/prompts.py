@@ -32,7 +32,7 @@ def styled_chat(question: Question, styles: Styles, explained: bool = False) -> 
     """The style depends on the question alone."""
     if question.messages:
         return question.messages
-    if question.task == "json":  # a style would ask for a sentence
+    if question.task in ("json", "long"):  # a style would ask for a sentence
         return chat(None, question_text(question))
     wording = styles.explained if explained else styles
     rng = random.Random(question.identity)

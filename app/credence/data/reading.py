@@ -93,8 +93,15 @@ def as_understood(question: Question) -> Json:
     row = question.model_dump(
         include={"question", "messages", "answers", "choices", "task", "reply", "right"}
     )
-    if question.right is None and question.reply is not None and question.labelled:
+    if (
+        question.right is None
+        and question.reply is not None
+        and question.labelled
+        and question.task != "long"
+    ):
         row["right"] = is_right(question, question.reply)
+    if question.spans is not None:
+        row["spans"] = question.spans
     return row | {"context": question.passages or question.context, "settings": question.settings}
 
 
@@ -108,9 +115,12 @@ def _traits(question: Question) -> list[str]:
     traits = {
         "with a chat": question.messages,
         "with a context": question.context,
-        "whose context holds no answer": question.labelled and not question.answers,
+        "whose context holds no answer": question.labelled
+        and not question.answers
+        and question.task != "long",
         "without accepted answers": not question.labelled,
         "with a reply": question.reply is not None,
+        "with marked spans": question.spans is not None,
         "graded right": question.right is True,
         "graded wrong": question.right is False,
     }
@@ -124,6 +134,7 @@ def _shown(question: Question) -> dict[str, str]:
         "choices": " | ".join(f"{option.label}. {option.text}" for option in question.choices),
         "answers": " | ".join(question.answers),
         "reply": question.reply,
+        "wrong": " | ".join((question.reply or "")[start:end] for start, end in question.spans or ()),
         "grade": None if question.right is None else "right" if question.right else "wrong",
     }
     return {name: text for name, text in fields.items() if text}

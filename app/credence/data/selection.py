@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from credence.answers.question import Question, sample_questions
+from credence.answers.support import reference_of
 from credence.data.files.loading import read_questions
 from credence.data.files.tables import HUB, Layout
 from credence.data.generated import generated_questions
@@ -38,16 +39,24 @@ def load_source(source: Source, data_dir: Path) -> list[Question]:
         from credence.data.stored_questions import stored_questions  # the database library is slow to import
 
         return stored_questions(str(where), source)
-    reading = read_questions(where, Layout(source.columns, source.encoding, source.labelled))
+    # A long answer can be checked against its request's own sources, with no accepted answer.
+    reading = read_questions(
+        where, Layout(source.columns, source.encoding, source.labelled and not source.claims)
+    )
     print(reading.summary(), file=sys.stderr)
     return reading.to_ask
 
 
 def chosen_from(found: list[Question], source: Source) -> list[Question]:
+    if source.claims:
+        found = [question.as_long() for question in found]
     if not source.replies:
         found = [
-            question.model_copy(update={"reply": None, "right": None, "served": None}) for question in found
+            question.model_copy(update={"reply": None, "right": None, "spans": None, "served": None})
+            for question in found
         ]
+    if source.labelled:
+        _require_references(found, source)
     if found and found[0].served:  # they are drawn already, and repeats are real traffic
         return found
     if source.retrieval:
@@ -58,8 +67,8 @@ def chosen_from(found: list[Question], source: Source) -> list[Question]:
         chosen = found[source.skip :][: source.questions]
     else:
         chosen = sample_questions(found, source.questions, source.skip)
-    if source.supplied:
-        return with_supplied_answers(chosen, found, source.show_options)
+    if source.supplied and not source.claims:
+        return with_supplied_answers(chosen, found, source)
     return [_as_json(q) if random.Random(q.seed).random() < source.json_share else q for q in chosen]
 
 
@@ -83,6 +92,15 @@ def unseen_questions(found: list[Question], source: Source, seen: set[str]) -> l
             f"The adapter was fitted on every question of {source.name}. Measure it on others."
         )
     return chosen
+
+
+def _require_references(questions: list[Question], source: Source) -> None:
+    for number, question in enumerate(questions, start=1):
+        if question.task == "long" and question.spans is None and not reference_of(question):
+            raise CredenceError(
+                f"Row {number} of {source.name} gives nothing to check a long answer against. Give its passage as "
+                "`context`, a text as `reference`, or a reply with its `spans`, or grade with --judge-url."
+            )
 
 
 def _as_json(question: Question) -> Question:

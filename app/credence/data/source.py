@@ -35,7 +35,10 @@ class Source(BaseModel, extra="forbid"):
     retrieval: int | None = Field(None, gt=0)  # add distracting passages, up to this many characters
     json_share: float = Field(0, ge=0, le=1)  # of the questions are asked for a JSON object of one field
     supplied: bool = False  # fit the score of answers that others wrote, and generate nothing
+    wrong_answers: int = Field(1, ge=1)  # with `supplied`: so many beside each right one
     show_options: bool = False  # with `supplied`: the question lists its options
+    claims: bool = False  # its answers are long ones, which are graded sentence by sentence
+    contrast: bool = False  # its questions only show the head for sentences what a short request looks like
     replies: bool = True  # false: ask again where the file has a logged reply
     log_temperature: float | None = Field(None, ge=0, le=2)  # at which its logged replies were drawn
     labelled: bool = True  # false: the file needs no answers
@@ -52,14 +55,17 @@ class Source(BaseModel, extra="forbid"):
             "options shown": self.show_options,
             "JSON": self.json_share == 1,
             "long prompts": self.long_system,
+            "prompts alone": self.contrast,
         }
         remark = ", ".join(mark for mark, holds in marks.items() if holds)
         return Path(shown_location(self.data)).name + f" ({remark})" * bool(remark)
 
     @property
-    def use(self) -> Literal["answers", "supplied", "sca", "scope"]:
+    def use(self) -> Literal["answers", "supplied", "sca", "scope", "claims", "contrast"]:
         if self.data == OUT_OF_SCOPE:
             return "scope"
+        if self.claims or self.contrast:
+            return "claims" if self.claims else "contrast"
         return "supplied" if self.supplied else "sca" if self.several_answers else "answers"
 
 

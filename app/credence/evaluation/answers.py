@@ -10,6 +10,7 @@ from credence.answers.embedder import Embedder
 from credence.answers.question import Question
 from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
+from credence.evaluation.claims import summarise_claims
 from credence.evaluation.client import EvalClient, EvalRequests, EvalRow, answer_row
 from credence.evaluation.costly_baselines import CONSISTENCY, Signal, costly_signals
 from credence.evaluation.escalation import is_larger_right, summarise_escalation
@@ -75,6 +76,11 @@ async def measure_answers(
         len(plan.temperatures) > 1
     ):
         cases = [c for some in asked for c in some if c and c.trial.request["temperature"] in temperatures]
+        claims = summarise_claims([(c.trial.question, c.trial.answer, c.trial.claims) for c in cases])
+        unchecked, cases = (
+            sum(not c.trial.is_checked for c in cases),
+            [c for c in cases if c.trial.is_checked],
+        )
         trials, costly = [case.trial for case in cases], [case.costly for case in cases]
         result: Json = {
             "data": label,
@@ -82,7 +88,8 @@ async def measure_answers(
             "segments": _segments(plan, cases, label),
         }
         count = sum(t in temperatures for question in questions for t in temperatures_of(question))
-        result |= summarise(trials, count, costly) | {"comparison": {}}
+        result |= summarise(trials, count - unchecked, costly) | {"comparison": {}}
+        result |= {"claims": claims, "unchecked": unchecked}
         if client.rival:
             result["against"] = compare_adapters(client.rival, trials, [case.rival_score for case in cases])
         if plan.escalates:

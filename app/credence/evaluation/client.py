@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from credence.adapter.scope import wants_json
 from credence.answers.grading import is_field_right
-from credence.answers.judge import Grader
+from credence.answers.judge import Grader, all_right
 from credence.answers.question import Question
 from credence.answers.reply import Reply, ToolCall
 from credence.answers.wording import chat, question_text
@@ -16,6 +16,7 @@ from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm.replies import ReplyParser
 from credence.errors import RequestError
+from credence.evaluation.claims import GradedClaim, graded_claims
 from credence.long_runs import skip_if_too_long
 from credence.scoring.assessment import scored_again, supplied_answer
 from credence.scoring.generation import SCORING_FIELDS, Generation, generations_in
@@ -27,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 # Raise it when the server comes to score the same answer otherwise, so that stored replies are not reused.
-_SCORING_RULES = 2
+_SCORING_RULES = 3
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,8 @@ class EvalRow:
     confidence: Json
     question_score: float | None = None
     fields: list[tuple[bool, float]] = field(default_factory=list)  # the grade and the score of each
+    claims: list[GradedClaim] = field(default_factory=list)
+    is_checked: bool = True  # false: the grade of a long answer hangs on a sentence that could not be checked
 
     @property
     def score(self) -> float:
@@ -140,7 +143,7 @@ async def answer_row(
     options: Json = {"segments": "none"} | ({"method": plan.method} if plan.method != "cnf" else {})
     if question.task == "json" and client.scorer.has("field") and wants_json(request):
         options["fields"] = True
-    reply = await client.chat(request, **options)
+    reply = await client.chat(request, **options | _long_options(question))
     # Afterwards, when its prompt is cached. It goes ahead of answers, and would push theirs out of the cache.
     forecast = await client.post("confidence/score", request)
     if not (reply and forecast and (answer := generation_in(reply))):
@@ -148,6 +151,8 @@ async def answer_row(
     confidence = reply["choices"][0]["confidence"]
     if confidence["score"] is None or not answer.token_ids:
         return None
+    if question.task == "long":
+        return await _long_row(client, question, request, answer, confidence)
     fields = [
         (is_field_right(question, pointer, leaf.value, answer.reply), score)
         for pointer, leaf in find_fields(answer).items()
@@ -177,15 +182,30 @@ async def _given_row(
     except RequestError as error:
         skip_if_too_long(error, "the test")
         return None
-    if plan.supplied:
+    if plan.supplied or question.task == "long":
         messages = [*request["messages"], {"role": "assistant", "content": text}]
-        reply = await client.post(
-            "confidence/score", request | {"messages": messages, "confidence": {"segments": "none"}}
-        )
+        options = {"segments": "none"} | _long_options(question)
+        reply = await client.post("confidence/score", request | {"messages": messages, "confidence": options})
         confidence = reply["confidence"] if reply else {"score": None}
     else:
         method = scorer.score_stated if plan.method == "stated" else scorer.score
         confidence = (await method(scorer.resolved(request), answer)).model_dump()
     if confidence["score"] is None:
         return None
+    if question.task == "long":
+        return await _long_row(client, question, request, answer, confidence)
     return EvalRow(question, request, answer, await client.grader.grade(question, answer.reply), confidence)
+
+
+def _long_options(question: Question) -> Json:
+    return {"claims": True} if question.task == "long" else {}
+
+
+async def _long_row(
+    client: EvalClient, question: Question, request: Json, answer: Generation, confidence: Json
+) -> EvalRow:
+    claims = await graded_claims(client.grader, question, answer, confidence["claims"])
+    right = confidence["reason"] != "no_answer" and all_right([claim.right for claim in claims])
+    return EvalRow(
+        question, request, answer, bool(right), confidence, claims=claims, is_checked=right is not None
+    )

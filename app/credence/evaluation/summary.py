@@ -41,7 +41,9 @@ def summarise(trials: list[EvalRow], asked: int, costly: list[dict[str, Signal]]
         }
         for name, column in costly_columns(costly).items()
     }
-    made_up = [t.score for t in trials if t.question.labelled and not t.question.answers and not t.right]
+    made_up = [
+        t.score for t in trials if t.question.labelled and not (t.question.answers or t.right or t.claims)
+    ]
     return score_metrics(
         labels, np.array([trial.score for trial in trials]), logprob_signals(trials), groups
     ) | {

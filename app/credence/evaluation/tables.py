@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rich.table import Table
 from rich.text import Text
 
+from credence.data.reading import printable
 from credence.engines.base import Json
 from credence.evaluation.escalation import OWN
 from credence.evaluation.intervals import shown
@@ -27,6 +28,7 @@ def tables_of(result: Json) -> Iterator[Table]:
         yield sca_table(title, result["sca"])
     else:
         yield result_table(title, result)
+        yield from (claims_table(title, claims) for claims in result["claims"])
         yield from (steps_table(title, steps) for steps in result["segments"])
 
 
@@ -35,16 +37,25 @@ def title_of(result: Json) -> str:
 
 
 def result_table(title: str, result: Json) -> Table:
-    table = Table(
-        "Signal",
-        "AUROC (95% interval)",
-        "ECE",
-        "Brier",
-        "Skill",
-        title=Text(f"{title}: {result['answers']} answers, accuracy {shown(result['accuracy'])}"),
-        caption="\n".join(remarks(result)),
-    )
-    for name, row in signal_rows(result).items():
+    title = f"{title}: {result['answers']} answers, accuracy {shown(result['accuracy'])}"
+    return _signals_table(title, signal_rows(result), remarks(result))
+
+
+def claims_table(title: str, result: Json) -> Table:
+    rows = {"Credence": result} | result["baselines"]
+    return _signals_table(f"{title}: {claims_title(result)}", rows, [])
+
+
+def claims_title(result: Json) -> str:
+    task = f" of the task {printable(result['domain'])}" if result["domain"] else ""
+    unchecked = f", and {result['unchecked']} that the reference does not check" * bool(result["unchecked"])
+    return f"{result['answers']} sentences{task}, accuracy {shown(result['accuracy'])}{unchecked}"
+
+
+def _signals_table(title: str, rows: dict[str, Json], notes: list[str]) -> Table:
+    columns = "Signal", "AUROC (95% interval)", "ECE", "Brier", "Skill"
+    table = Table(*columns, title=Text(title), caption="\n".join(notes))
+    for name, row in rows.items():
         table.add_row(
             name,
             shown(row["auroc"], row["auroc_interval"]),
@@ -69,6 +80,10 @@ def remarks(result: Json) -> list[str]:
     lines += [
         f"{count} with the reason {reason}: {_REASONS[reason]}" for reason, count in result["reasons"].items()
     ]
+    if result["unchecked"]:
+        lines.append(
+            f"{result['unchecked']} long answers are left out, since a sentence could not be checked"
+        )
     if made_up := result["made_up"]:
         lines.append(f"Mean score of {made_up['answers']} made-up answers: {shown(made_up['mean_score'])}")
     if against := result.get("against"):

@@ -21,10 +21,13 @@ REFUSAL = "I am not confident enough in my answer to give it."
 class Threshold:
     score: float
     passes_uncalibrated: bool = False
+    score_of_long: float = 0.0  # what a long answer needs as well
 
     def passes(self, confidence: Confidence) -> bool:
         if confidence.calibrated:
-            return (confidence.score or 0) >= self.score
+            return (confidence.score or 0) >= max(
+                self.score, self.score_of_long * (confidence.basis == "claims")
+            )
         # These two are known to be poor, and not merely unknown.
         return self.passes_uncalibrated and confidence.reason != "no_answer" and not confidence.stopped
 
@@ -41,7 +44,9 @@ async def threshold_of(scorer: Scorer, options: ConfidenceOptions, procedure: Pr
     if options.max_error and options.stop_below:
         raise RequestError("`max_error` has no evidence for answers under `stop_below`.", param="confidence")
     bounded = await threshold_for_error(scorer, options.max_error, procedure) if options.max_error else 0
-    return Threshold(max(bounded, options.abstain_below or 0), options.uncalibrated == "pass")
+    # The bound's evidence holds no long answers, so each of those must keep the promise by its own score.
+    of_long = 1 - (options.max_error or 1)
+    return Threshold(max(bounded, options.abstain_below or 0), options.uncalibrated == "pass", of_long)
 
 
 async def emit_choices(job: Job, streamed: bool, threshold: Threshold | None, emit: Emit) -> None:
@@ -69,6 +74,7 @@ def apply_abstention(sample: Sample) -> Sample:
     """A refusal. It is built anew, so no field of the answer can be rendered."""
     confidence = sample.confidence
     hidden = {"abstained": True, "segments": [], "fields": None if confidence.fields is None else {}}
+    hidden["claims"] = None if confidence.claims is None else []
     refusal = Delta(0, finish_reason="stop", extras={"refusal": REFUSAL})
     return Sample(
         replace(sample.chunk, deltas=[], extras={}),

@@ -9,8 +9,8 @@ from functools import partial
 from credence.concurrency import gather_or_cancel
 from credence.engines.base import Chats, Json
 from credence.engines.deltas import Chunk, Delta
-from credence.policies.events import Emit, Finished, Kept, Origin, SegmentScored, Text
-from credence.scoring.confidence import Confidence, Segment
+from credence.policies.events import Emit, Finished, Kept, Origin, PartScored, Text
+from credence.scoring.confidence import Claim, Confidence, Segment
 from credence.scoring.generation import Generation
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.scorer import Scorer
@@ -112,8 +112,8 @@ async def _relay(
 ) -> list[Tracker]:
     """Follow one request to the engine. Its choices count from `first`; `seen`: a client gets them live."""
 
-    async def report(index: int, segment: Segment) -> None:
-        await emit(SegmentScored(first + index, segment))
+    async def report(index: int, part: Segment | Claim) -> None:
+        await emit(PartScored(first + index, part))
 
     async def finish(index: int, ending: tuple[str | None, str | int | None]) -> None:
         confidence = await trackers[index].finish()
@@ -142,7 +142,7 @@ async def _relay(
                     tracker = trackers[delta.index]
                     job.usage.answer_tokens += len(delta.token_ids)
                     await emit(Text(first + delta.index, chunk, await tracker.feed(delta, prompt_ids)))
-                    await tracker.report_segments()
+                    await tracker.report_scores()
                     if delta.finish_reason:
                         ending = delta.finish_reason, delta.stop_reason
                         finishing.append(asyncio.create_task(finish(delta.index, ending)))

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from credence.answers.embedder import Embedder
-from credence.answers.equivalence import Claim, Clusters
+from credence.answers.equivalence import Clusters, Gist
 from credence.errors import EngineError
 from credence.policies.choices import Job, Sample, draw_sample
 
@@ -39,29 +39,38 @@ class Drawer:
         Closing it cancels the samples in flight. A sample that fails is passed over, unless all do.
         """
         waiting = iter(indices)
-        running: deque[asyncio.Task[tuple[Sample, Claim | None]]] = deque()
+        running: deque[asyncio.Task[tuple[Sample, Gist | None]]] = deque()
         try:
             for due in indices:
                 while len(running) < at_once and (index := next(waiting, None)) is not None:
                     running.append(asyncio.create_task(self._draw(index)))
                 try:
-                    sample, claim = await running.popleft()
+                    sample, gist = await running.popleft()
                 except EngineError as error:
                     self.failed += 1
                     if self.failed == len(indices):
                         raise
                     logger.warning("A sample failed (%s)", type(error).__name__)
                 else:
-                    cluster = None if claim is None else await self.clusters.add(claim)
-                    yield Draw(sample, cluster, due == self._greedy_index)
+                    yield Draw(sample, await self._cluster(sample, gist), due == self._greedy_index)
         finally:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
 
-    async def _draw(self, index: int) -> tuple[Sample, Claim | None]:
+    async def _cluster(self, sample: Sample, gist: Gist | None) -> int | None:
+        if gist is None:
+            return None
+        # Two long answers can open alike, and differ in the sentence that is wrong.
+        return (
+            self.clusters.add_alone()
+            if sample.confidence.basis == "claims"
+            else await self.clusters.add(gist)
+        )
+
+    async def _draw(self, index: int) -> tuple[Sample, Gist | None]:
         request = self._job.single(index) | ({"temperature": 0} if index == self._greedy_index else {})
         sample = await draw_sample(self._job, request)
         if sample.generation is None or sample.confidence.score is None or is_dropped(sample):
             return sample, None
-        return sample, await self.clusters.claim(sample.generation.reply)
+        return sample, await self.clusters.gist(sample.generation.reply)

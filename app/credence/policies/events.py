@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from credence.engines.base import Json
 from credence.engines.deltas import Chunk, Delta, joined
-from credence.scoring.confidence import Confidence, Segment
+from credence.scoring.confidence import Claim, Confidence, Segment
 from credence.scoring.generation import Generation
 from credence.scoring.scorer import Scorer
 from credence.types import Vote
@@ -21,9 +21,15 @@ class Text:
 
 
 @dataclass(slots=True)
-class SegmentScored:
+class PartScored:
     index: int
-    segment: Segment
+    part: Segment | Claim
+
+    @property
+    def confidence(self) -> Json:
+        """As a stream shows it."""
+        name = "segments" if isinstance(self.part, Segment) else "claims"
+        return {name: [self.part.model_dump(exclude={"revised_score"})]}
 
 
 @dataclass(slots=True)
@@ -52,7 +58,7 @@ class Finished:
     origin: Origin | None = None
 
 
-Event = Text | SegmentScored | VoteProgress | Finished
+Event = Text | PartScored | VoteProgress | Finished
 Emit = Callable[[Event], Awaitable[None]]
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from credence import types
 from credence.adapter.calibration import Ballot
+from credence.adapter.claims import vote_features
 from credence.adapter.scope import temperature_of
 from credence.answers.embedder import Embedder
 from credence.policies.choices import Job, Sample
 from credence.policies.draws import Drawer, is_dropped
-from credence.policies.rules import Rule
+from credence.policies.rules import Rule, weighted_vote
 from credence.policies.vote_state import VoteState
 from credence.scoring import doubts
 from credence.scoring.confidence import Confidence
@@ -26,6 +27,7 @@ class VotePlan:
     max_samples: int
     at_once: int
     greedy_first: bool
+    long_rule: Rule = weighted_vote  # the fitted rules know only answers that can agree
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ async def hold_vote(
                     Ballot(draw.cluster, score, draw.sample.confidence.reason == "truncated")
                 )
             if voters:
-                ballot, stop_reason = plan.rule(state)
+                ballot, stop_reason = (
+                    plan.long_rule if voters[0].confidence.basis == "claims" else plan.rule
+                )(state)
             await report(Outcome(draw.sample, summary(None)))
             if stop_reason:
                 break
@@ -84,11 +88,23 @@ async def hold_vote(
 def _confidence_of(own: Confidence, job: Job, state: VoteState, ballot: int) -> Confidence:
     """The best of several scores is inflated by the choosing, so the vote has a calibrator of its own."""
     scorer, calibration = job.scorer, job.scorer.calibration()
+    if own.basis == "claims":
+        return _confidence_of_long(own, job, [b.score for i, b in enumerate(state.ballots) if i != ballot])
     if (fit := calibration.votes) is None:
         return own.with_score(own.score, own.doubt or doubts.headless("votes"))
     covered = fit.scope.covers(job.request, len(state.ballots) + state.dropped, scorer.sampling_defaults)
     doubt = scorer.doubt_of("votes", own, calibration) or (None if covered else doubts.SAMPLED_OTHERWISE)
     return own.with_score(round(float(state.chances(fit)[state.ballots[ballot].cluster]), 4), doubt)
+
+
+def _confidence_of_long(own: Confidence, job: Job, others: list[float]) -> Confidence:
+    tap = job.scorer.tap_fit
+    if not (others and own.score):
+        return own
+    if not (tap and tap.long and tap.long.vote):
+        return own.with_score(own.score, own.doubt or doubts.headless("long_vote"))
+    score = round(float(tap.long.vote(vote_features(own.score, others))), 4)
+    return own.with_score(score, job.scorer.doubt_of("long_vote", own, tap))
 
 
 def _clusters(state: VoteState, voters: list[Sample]) -> list[Cluster]:

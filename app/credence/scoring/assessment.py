@@ -8,10 +8,12 @@ from credence.engines.base import Engine, Json, ServedModel, Tap, message_text
 from credence.engines.deltas import Delta
 from credence.errors import RequestError
 from credence.scoring import doubts
+from credence.scoring.claims import ClaimScorer
 from credence.scoring.confidence import Confidence, Segment
 from credence.scoring.generation import Generation, Position
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.positions import positions_in
+from credence.scoring.requirements import require_claims
 from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
 
 
@@ -24,6 +26,7 @@ class Assessment:
 async def assess(scorer: Scorer, request: Json, options: ConfidenceOptions) -> Assessment:
     engine, model = scorer.engine, scorer.model
     *question, last = request["messages"]
+    _require_support(scorer, last, options)
     if not is_text_only(request) or last.get("tool_calls"):
         return Assessment(scorer.confidence(None, doubts.NOT_TEXT), 0)
     if last["role"] != "assistant":
@@ -39,9 +42,13 @@ async def assess(scorer: Scorer, request: Json, options: ConfidenceOptions) -> A
     # Nothing was sampled, so the temperature has no bearing.
     asked = request | {"messages": question, "temperature": 0}
     answer = await supplied_answer(engine, model, asked, message_text(last), scorer.tap)
-    confidence = await scorer.score_supplied(asked, answer)
+    claims = scorer.claim_scorer(asked, answer.prompt_ids, answer.rows)
+    confidence = await scorer.score_supplied(asked, answer, claims and claims.read(answer))
+    confidence = _with_prior(scorer, confidence, options.prior)
+    if options.claims:
+        confidence.claims = claims.agreeing_with(confidence) if claims else []
     if answer.token_ids:
-        confidence.segments = await _segments(scorer, asked, answer, options, confidence)
+        confidence.segments = await _segments(scorer, asked, answer, options, confidence, claims)
     return Assessment(confidence, len(answer.prompt_ids) + len(answer.token_ids))
 
 
@@ -85,8 +92,36 @@ def require_room(model: ServedModel, tokens: int) -> None:
         )
 
 
+def _require_support(scorer: Scorer, last: Json, options: ConfidenceOptions) -> None:
+    for name in ("claims", "prior"):
+        if getattr(options, name) and last["role"] != "assistant":
+            raise RequestError(
+                f"`{name}` is about an answer, so the last message must be the assistant's.",
+                param=f"confidence.{name}",
+            )
+    if options.claims:
+        require_claims(scorer)
+
+
+def _with_prior(scorer: Scorer, confidence: Confidence, wanted: float | None) -> Confidence:
+    """A supplied head cannot know who wrote an answer. Bayes' rule moves its odds to that writer's."""
+    fitted, score = scorer.adapter.supplied_prior if scorer.adapter else None, confidence.score
+    if not (fitted and score) or confidence.basis != "answer" or confidence.signal == "logprob":
+        return confidence
+    prior = wanted or fitted
+    right, wrong = score * prior / fitted, (1 - score) * (1 - prior) / (1 - fitted)
+    return confidence.model_copy(
+        update={"prior": prior, "score": round(min(max(right / (right + wrong), 0.001), 0.999), 4)}
+    )
+
+
 async def _segments(
-    scorer: Scorer, request: Json, answer: Generation, options: ConfidenceOptions, whole: Confidence
+    scorer: Scorer,
+    request: Json,
+    answer: Generation,
+    options: ConfidenceOptions,
+    whole: Confidence,
+    claims: ClaimScorer | None,
 ) -> list[Segment]:
     """The head for prefixes was fitted on the model's own text, so only the last is calibrated."""
     if (strategy := options.segments) == "none":
@@ -95,7 +130,7 @@ async def _segments(
     async def score(position: Position) -> tuple[int, float | None, bool]:
         return (
             position.end,
-            (await scorer.score_prefix(request, answer.up_to(position), strategy)).score,
+            (await scorer.score_prefix(request, answer.up_to(position), strategy, claims)).score,
             False,
         )
 

@@ -26,6 +26,13 @@ class Segment(BaseModel):
     revised_score: float | None = Field(None, description="With hindsight. Only in the final object.")
 
 
+class Claim(BaseModel):
+    start: int = Field(description="In Unicode code points of the content.")
+    end: int
+    score: float | None = Field(description="The probability that the sentence holds no false claim.")
+    calibrated: bool
+
+
 class Confidence(BaseModel):
     score: float | None = Field(description="The probability that the answer is right.")
     calibrated: bool = Field(description="Whether held-out evidence backs the score.")
@@ -33,6 +40,15 @@ class Confidence(BaseModel):
     detail: str | None = Field(None, description="With a reason, its cause and the remedy.")
     method: Literal["cnf", "stated", "logprob", "sca"]
     signal: Signal = Field("read", description="What the score was computed from.")
+    basis: Literal["answer", "claims"] = Field(
+        "answer",
+        description="What right means: that the answer is the right one, or that no sentence is wrong.",
+    )
+    prior: float | None = Field(
+        None,
+        description="Of a supplied short answer: the share of such answers that is taken to be right.",
+        exclude_if=lambda prior: prior is None,
+    )
     adapter: str | None
     abstained: bool = Field(False, description="The answer was withheld.")
     stopped: bool = Field(False, description="Generation was ended by `stop_below`.")
@@ -40,6 +56,9 @@ class Confidence(BaseModel):
     segments: list[Segment] = []
     fields: dict[str, float | None] | None = Field(
         None, description="By JSON Pointer, where asked for.", exclude_if=lambda fields: fields is None
+    )
+    claims: list[Claim] | None = Field(
+        None, description="One a sentence, where asked for.", exclude_if=lambda claims: claims is None
     )
 
     @property

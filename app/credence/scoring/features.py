@@ -40,9 +40,9 @@ def answer_features(messages: list[Json], answer: Generation) -> np.ndarray:
     claim = novel & (token_ids >= _COMMON_TOKENS)
     return np.array(
         [
-            *_summary(surprisal),
-            *_summary(surprisal[novel] if novel.any() else surprisal),
-            *_summary(surprisal[claim] if claim.any() else surprisal),
+            *surprisal_summary(surprisal),
+            *surprisal_summary(surprisal[novel] if novel.any() else surprisal),
+            *surprisal_summary(surprisal[claim] if claim.any() else surprisal),
             novel.mean(),
             claim.mean(),
             claim.any(),
@@ -56,7 +56,7 @@ def answer_features(messages: list[Json], answer: Generation) -> np.ndarray:
 def prefix_features(messages: list[Json], prefix: Generation, temperature: float) -> np.ndarray:
     """What is still to be written depends on the temperature, which the text so far may not show."""
     recent = np.maximum(-np.asarray(prefix.logprobs[-_RECENT_TOKENS:]), 0)
-    return np.array([*answer_features(messages, prefix), *_summary(recent), temperature**2])
+    return np.array([*answer_features(messages, prefix), *surprisal_summary(recent), temperature**2])
 
 
 def question_features(messages: list[Json], temperature: float) -> np.ndarray:
@@ -76,7 +76,7 @@ def field_features(
     twins = [other.tokens for other in leaves if other.value == leaf.value and other != leaf and not is_null]
     return np.array(
         [
-            *_summary(surprisal[leaf.first_token : leaf.tokens]),
+            *surprisal_summary(surprisal[leaf.first_token : leaf.tokens]),
             is_null,
             isinstance(leaf.value, str),
             isinstance(leaf.value, bool),
@@ -95,13 +95,13 @@ def field_features(
 
 def span_features(purpose: Purpose, surprisal: np.ndarray, temperature: float) -> np.ndarray:
     """A tap head's: how sure the model was of the span's tokens, and how the rest will be sampled."""
-    features = _summary(surprisal) if purpose != "question" else []
+    features = surprisal_summary(surprisal) if purpose != "question" else []
     if purpose in ("prefix", "question"):
         features.append(temperature**2)
     return np.array(features)
 
 
-def _summary(surprisal: np.ndarray) -> list[float]:
+def surprisal_summary(surprisal: np.ndarray) -> list[float]:
     # On plain floats: a dozen NumPy calls on so few numbers would cost three times as much.
     values = surprisal.tolist()
     highest, total, count = sorted(values, reverse=True), sum(values), len(values)
@@ -148,7 +148,7 @@ def _of_numbers(question: str, tokens: list[str], surprisal: np.ndarray) -> list
     operators = np.array([token in _OPERATORS for token in bare])
     results = digits & is_result[np.cumsum([len(token) for token in tokens]) - 1]
     return [
-        *_summary(surprisal[digits] if digits.any() else np.zeros(1)),
+        *surprisal_summary(surprisal[digits] if digits.any() else np.zeros(1)),
         float(digits.any()),
         digits.mean(),
         *_brief_summary(surprisal[results]),

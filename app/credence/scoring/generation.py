@@ -126,6 +126,13 @@ class Transcript:
         self.call_pieces += delta.tool_calls
         self.finish_reason, self.stop_reason = delta.finish_reason, delta.stop_reason
 
+    def rows_between(self, start: int, end: int) -> np.ndarray | None:
+        """Those of the states that these tokens were drawn from. None where any are missing."""
+        if not (self.rows and self.rows_are_whole):
+            return None
+        size, end = len(self.rows) // len(self.token_ids), min(end, len(self.token_ids))
+        return _as_rows(bytes(self.rows[start * size : end * size]), end - start)
+
     def generation(self, position: Position | None = None) -> Generation | None:
         """The whole answer, or its part before `position`.
 

@@ -25,6 +25,10 @@ class Lookahead(_Closed):
 class ConfidenceOptions(_Closed):
     method: Literal["cnf", "stated"] = "cnf"
     fields: bool = Field(False, description="Score each leaf of a JSON answer, or of tool calls' arguments.")
+    claims: bool = Field(False, description="Score each sentence that claims something.")
+    prior: float | None = Field(
+        None, gt=0, lt=1, description="For a supplied short answer: the share of such answers that are right."
+    )
     segments: Strategy | Literal["none"] = "paragraph"
     lookahead: Lookahead | None = None
     stop_below: float | None = Field(None, ge=0, le=1, description="End the answer at a segment under this.")

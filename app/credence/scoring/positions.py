@@ -16,7 +16,9 @@ _LEAST_GROWTH = 1 / 8
 class PositionFinder:
     """Gives the end of every segment but the last. The result does not depend on where chunks break."""
 
-    def __init__(self, strategy: Strategy, surprisal_threshold: float) -> None:
+    def __init__(self, strategy: Strategy, surprisal_threshold: float, is_thinned: bool = True) -> None:
+        self._growth = _LEAST_GROWTH * is_thinned
+        self._deltas_fed = 0
         self._alignment = Alignment()
         self._segmenter = new_segmenter(strategy, surprisal_threshold)
         self._tokens_fed = 0
@@ -27,11 +29,16 @@ class PositionFinder:
         self._last_tokens = 0
         self._waiting: list[Position] = []
 
+    @property
+    def first_token(self) -> int:
+        """The index of the first token of the content, which thoughts may come before."""
+        return self._words[0][1] if self._words else 0
+
     def follow(self, transcript: Transcript) -> list[Position]:
-        """The positions that are new. Call it after each delta that the transcript is fed."""
-        self._waiting += self.feed(
-            transcript.tokens, transcript.logprobs, transcript.reasonings[-1], transcript.texts[-1]
-        )
+        """The positions that are new since the last call."""
+        new, self._deltas_fed = slice(self._deltas_fed, None), len(transcript.texts)
+        reasoning, content = "".join(transcript.reasonings[new]), "".join(transcript.texts[new])
+        self._waiting += self.feed(transcript.tokens, transcript.logprobs, reasoning, content)
         if self._waiting and transcript.rows and not transcript.finish_reason:
             # The tapped state after a position comes with the token that follows it.
             ready = [position for position in self._waiting if position.tokens < len(transcript.token_ids)]
@@ -54,7 +61,7 @@ class PositionFinder:
                 count = self._tokens_aligned + 1
                 if after < len(self._words):  # after an abbreviation, the break is known a word late
                     count = self._words[after][1]
-                growth = _LEAST_GROWTH if self._found >= UNTHINNED_SEGMENTS else 0
+                growth = self._growth if self._found >= UNTHINNED_SEGMENTS else 0
                 if count > self._last_tokens * (1 + growth):
                     positions.append(Position(count, end))
                     self._found, self._last_tokens = self._found + 1, count

@@ -18,10 +18,31 @@ def require_support(scorer: Scorer, request: Json, options: ConfidenceOptions) -
         raise RequestError("`fields` needs a JSON `response_format`, or `tools`.", param="confidence.fields")
     if options.fields and not scorer.has("field"):
         raise _needs("fields", "JSON answers", scorer)
+    if options.claims:
+        require_claims(scorer)
+    if options.prior:
+        raise RequestError(
+            "`prior` is for supplied answers, at /v1/confidence/score.", param="confidence.prior"
+        )
     if options.method == "stated":
         scorer.lora_for("stated", "confidence.method")
         if options.max_error:
             raise RequestError("`max_error` has no evidence for `stated`.", param="confidence.max_error")
+
+
+def require_claims(scorer: Scorer) -> None:
+    tap = scorer.adapter.tap if scorer.adapter else None
+    if scorer.is_tapped("claim"):
+        return
+    if tap and "claim" in tap.heads:
+        message = "`claims` needs the tap, which this vLLM does not give. The server's log has the cause. "
+    else:
+        message = (
+            f"`claims` needs an adapter with a head for sentences, and {scorer.model.name} has none. Add one "
+            "with `credence fit --from ADAPTER --recipe claims.toml`, on an engine with the tap. "
+        )
+    remedy = "To get the tap on vLLM, install the package `credence-tap` beside it, and restart it."
+    raise RequestError(message + remedy, param="confidence.claims")
 
 
 def _needs(option: str, data: str, scorer: Scorer) -> RequestError:

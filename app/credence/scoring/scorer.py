@@ -20,6 +20,7 @@ from credence.engines.base import NEUTRAL_SAMPLING, Engine, Json, ServedModel, T
 from credence.engines.deltas import Chunk
 from credence.errors import CredenceError, RequestError
 from credence.scoring import doubts
+from credence.scoring.claims import ClaimScorer
 from credence.scoring.confidence import Confidence, Doubt, Signal
 from credence.scoring.generation import SCORING_FIELDS, Generation
 from credence.scoring.heads import Span
@@ -87,11 +88,30 @@ class Scorer:
     def stream(self, request: Json, after: Sequence[int] = ()) -> AsyncGenerator[Chunk, None]:
         return self.engine.stream(self._with_signals(request), self.tap, after)
 
-    async def score(self, request: Json, answer: Generation | None) -> Confidence:
-        return await self._score_whole("answer", request, answer)
+    def claim_scorer(
+        self, request: Json, prompt_ids: list[int], rows: np.ndarray | None
+    ) -> ClaimScorer | None:
+        """For one answer, whose first `rows` these are. None where its sentences cannot be scored."""
+        if not (self.adapter and self.tap_fit and self.is_tapped("claim") and is_text_only(request)):
+            return None
+        return None if rows is None else ClaimScorer(self.adapter, self.tap_fit, request, prompt_ids, rows[0])
 
-    async def score_supplied(self, request: Json, answer: Generation) -> Confidence:
-        return await self._score_whole("supplied", request, answer)
+    async def score(
+        self, request: Json, answer: Generation | None, claims: ClaimScorer | None = None
+    ) -> Confidence:
+        """`claims` has followed the answer, which then need not be read again."""
+        return await self._score_whole("answer", request, answer, self._if_long(request, answer, claims))
+
+    async def score_supplied(
+        self, request: Json, answer: Generation, claims: ClaimScorer | None
+    ) -> Confidence:
+        """`claims` has read the answer. The head for supplied answers knows only those of one sentence."""
+        has_long = bool(self.tap_fit and self.tap_fit.long)
+        if claims and not (
+            claims.asks_for_long or (has_long and len(claims.claims) > 1 and not claims.is_unlike)
+        ):
+            claims = None
+        return await self._score_whole("supplied", request, answer, claims)
 
     async def score_stated(self, request: Json, answer: Generation | None) -> Confidence:
         """The number that a LoRA says. The usual score still decides whether the request is in scope."""
@@ -107,10 +127,14 @@ class Scorer:
                 usual = usual.with_score(round(float(lora.stated(stated_logit(read))), 4), doubt)
         return usual.model_copy(update={"method": "stated", "signal": "read"})
 
-    async def score_prefix(self, request: Json, prefix: Generation | None, strategy: Strategy) -> Confidence:
+    async def score_prefix(
+        self, request: Json, prefix: Generation | None, strategy: Strategy, claims: ClaimScorer | None = None
+    ) -> Confidence:
         """The probability that going on from `prefix`, as `request` samples, ends in a right answer."""
         if prefix is None or self.adapter is None:
             return self._from_logprobs(prefix, doubts.NO_ADAPTER)
+        if claims := self._if_long(request, prefix, claims, is_prefix=True):
+            return self._by_claims(claims, prefix, is_prefix=True)
         return await self._score("prefix", request, prefix, strategy=strategy)
 
     async def score_question(self, request: Json, prompt: Generation) -> Confidence:
@@ -139,12 +163,32 @@ class Scorer:
         """The doubt about a score that `head` gives, for a request whose own score is `beside`."""
         if beside.reason not in (None, "unproven") or beside.score is None:
             return beside.doubt
+        if beside.basis == "claims" and head != "long_vote":
+            return doubts.LONG
         return None if calibration and calibration.is_proven(head) else doubts.unproven(head)
 
     def _with_signals(self, request: Json) -> Json:
         return request | ({"return_token_ids": True} if self.tap_fit else SCORING_FIELDS)
 
-    async def _score_whole(self, purpose: Purpose, request: Json, answer: Generation | None) -> Confidence:
+    def _if_long(
+        self, request: Json, text: Generation | None, claims: ClaimScorer | None, is_prefix: bool = False
+    ) -> ClaimScorer | None:
+        """The scores of the sentences of `text`, where those decide its own."""
+        if text is None or text.calls:
+            return None
+        found = claims or self.claim_scorer(request, text.prompt_ids, text.rows)
+        if not (found and found.asks_for_long):
+            return None
+        return claims or found.read(text, is_prefix)
+
+    def _by_claims(self, claims: ClaimScorer, text: Generation, is_prefix: bool = False) -> Confidence:
+        confidence = self.confidence(*claims.score_of(text, is_prefix), "tap")
+        confidence.basis = "claims"
+        return confidence
+
+    async def _score_whole(
+        self, purpose: Purpose, request: Json, answer: Generation | None, claims: ClaimScorer | None
+    ) -> Confidence:
         if answer is None:
             return self.confidence(None, doubts.READ_FAILED)
         if not answer.token_ids:
@@ -152,11 +196,13 @@ class Scorer:
         await give_way()
         if is_non_answer(request["messages"], answer.reply):
             return self.confidence(0.0, doubts.NO_ANSWER)  # the grader marks it wrong, by the same test
-        if not self.has(purpose):
+        if not (claims or self.has(purpose)):
             return self._from_logprobs(
                 answer, doubts.headless(purpose) if self.adapter else doubts.NO_ADAPTER
             )
-        confidence = await self._score(purpose, request, answer)
+        confidence = (
+            self._by_claims(claims, answer) if claims else await self._score(purpose, request, answer)
+        )
         if confidence.calibrated and (answer.truncated or len(answer.all_ids) >= self.model.context_length):
             return confidence.with_score(confidence.score, doubts.TRUNCATED)
         return confidence

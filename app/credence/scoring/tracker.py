@@ -8,7 +8,8 @@ from credence import metrics
 from credence.engines.base import Json
 from credence.engines.deltas import Delta
 from credence.scoring import doubts
-from credence.scoring.confidence import Confidence, Segment
+from credence.scoring.claims import ClaimScorer
+from credence.scoring.confidence import Claim, Confidence, Segment
 from credence.scoring.fields import with_fields
 from credence.scoring.generation import Generation, Position, Transcript
 from credence.scoring.lookahead import Explorer, revised_scores
@@ -21,8 +22,8 @@ from credence.scoring.usage import Usage
 class Tracker:
     """`feed` never waits for the engine. The tap scores a segment at once, and a read runs as a task.
 
-    Segments go to `report` in order. A tracker without `report` belongs to text that nobody has seen yet,
-    which can still be cut after the engine has finished. Close it, to cancel what is still running.
+    Segments and claims go to `report` in order. A tracker without `report` belongs to text that nobody has
+    seen yet, which can still be cut after the engine has finished. Close it, to cancel what is still running.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class Tracker:
         request: Json,
         options: ConfidenceOptions,
         usage: Usage,
-        report: Callable[[Segment], Awaitable[None]] | None = None,
+        report: Callable[[Segment | Claim], Awaitable[None]] | None = None,
     ) -> None:
         self._scorer = scorer
         self._request = request
@@ -49,16 +50,20 @@ class Tracker:
         self._scoring: list[asyncio.Task[None]] = []
         self._segments: list[Segment] = []
         self._reported = 0
+        self._claims: ClaimScorer | None = None
+        self._may_have_claims = scorer.is_tapped("claim")
+        self._claims_reported = 0
         self._characters = 0
         self.cut: Position | None = None  # once it is set, feed no more
         self.generation: Generation | None = None  # set by `finish`
 
     async def feed(self, delta: Delta, prompt_ids: list[int] | None) -> Delta:
-        """The part of `delta` that is not cut. Pass it on, and then call `report_segments`."""
+        """The part of `delta` that is not cut. Pass it on, and then call `report_scores`."""
         transcript, characters = self._transcript, self._characters
         transcript.prompt_ids = prompt_ids
         transcript.feed(delta)
         self._characters += len(delta.content or "")
+        self._follow_claims()
         for position in self._finder.follow(transcript) if self._finder else ():
             if self._needs_no_request and transcript.rows_are_whole:
                 self._add(position, await self._score_prefix(position), can_cut=True)
@@ -69,7 +74,10 @@ class Tracker:
                 self._scoring.append(asyncio.create_task(self._add_later(position, self._scoring[-1:])))
         return delta
 
-    async def report_segments(self) -> None:
+    async def report_scores(self) -> None:
+        while self._report and self._claims and (claims := self._shown_claims(self._claims_reported)):
+            self._claims_reported += 1
+            await self._report(claims[0])
         while self._report and self._reported < len(self._segments):
             self._reported += 1
             await self._report(self._segments[self._reported - 1])
@@ -84,8 +92,11 @@ class Tracker:
             confidence.stopped = True
         elif self._options.segments != "none" and self._characters:
             self._append(self._characters, confidence)
-        await self.report_segments()
-        if self._fit:
+        if self._claims and not self._claims_reported:
+            self._claims.agreeing_with(confidence)
+        confidence.claims = self._shown_claims() if self._options.claims else None
+        await self.report_scores()
+        if self._fit and confidence.basis == "answer":
             revised = revised_scores([segment.score for segment in self._segments], self._fit.real_alpha)
             for segment, score in zip(self._segments, revised, strict=True):
                 segment.revised_score = score
@@ -98,11 +109,30 @@ class Tracker:
         for task in self._scoring:
             task.cancel()
 
+    def _follow_claims(self) -> None:
+        transcript = self._transcript
+        if self._may_have_claims and transcript.token_ids and transcript.prompt_ids:
+            self._may_have_claims = False  # the state after the prompt settles it
+            found = self._scorer.claim_scorer(
+                self._request, transcript.prompt_ids, transcript.rows_between(0, 1)
+            )
+            self._claims = found if found and (self._options.claims or found.asks_for_long) else None
+        if self._claims:
+            self._claims.follow(transcript)
+
+    def _shown_claims(self, first: int = 0) -> list[Claim]:
+        claims = self._claims.claims[first:] if self._claims and self._options.claims else []
+        return [claim for claim in claims if not self.cut or claim.end <= self.cut.end]
+
     async def _score_answer(self) -> Confidence:
         start = time.perf_counter()
         self.generation = self._transcript.generation()
-        method = self._scorer.score_stated if self._options.method == "stated" else self._scorer.score
-        confidence = await method(self._request, self.generation)
+        if self._claims and self.generation:
+            self._claims.close(self.generation)
+        if self._options.method == "stated":
+            confidence = await self._scorer.score_stated(self._request, self.generation)
+        else:
+            confidence = await self._scorer.score(self._request, self.generation, self._claims)
         if self._options.fields:
             confidence = await with_fields(self._scorer, self._request, self.generation, confidence)
         for task in self._scoring:
@@ -118,13 +148,13 @@ class Tracker:
             await task
         if not self.cut:
             self._add(position, confidence, self._report is None or self._transcript.finish_reason is None)
-            await self.report_segments()
+            await self.report_scores()
 
     async def _score_prefix(self, position: Position) -> Confidence:
         strategy, lookahead = self._options.segments, self._options.lookahead
         assert strategy != "none"
         prefix = self._transcript.generation(position)
-        confidence = await self._scorer.score_prefix(self._request, prefix, strategy)
+        confidence = await self._scorer.score_prefix(self._request, prefix, strategy, self._claims)
         if lookahead and self._fit and prefix and confidence.score is not None:
             explorer = Explorer(self._scorer, self._request, strategy, lookahead, self._fit, self._usage)
             confidence.score = await explorer.integrated(prefix, confidence.score)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from credence.engines.base import Json
 from credence.engines.deltas import Chunk, Delta
-from credence.policies.events import Event, Finished, Kept, SegmentScored, Text, VoteProgress
+from credence.policies.events import Event, Finished, Kept, PartScored, Text, VoteProgress
 from credence.scoring.usage import Usage
 from credence.server.schemas import ChatRequest
 
@@ -82,10 +82,9 @@ class Stream(_Renderer):
                 if any(choice["delta"].values()) or choice["logprobs"] or delta.token_ids or chunk.extras:
                     usage = {"usage": chunk.usage} if self._counts_on_the_way and chunk.usage else {}
                     await self._send(self._first | chunk.extras | usage | {"choices": [choice]})
-            case SegmentScored(index, segment):
-                segments = [segment.model_dump(exclude={"revised_score"})]
+            case PartScored(index):
                 # Some clients drop a chunk whose delta is empty.
-                await self._chunk(index, {"content": ""}, {"confidence": {"segments": segments}})
+                await self._chunk(index, {"content": ""}, {"confidence": event.confidence})
             case VoteProgress(index, _, vote):
                 await self._chunk(index, {"content": ""}, beside={"tts": vote.model_dump()})
             case Finished(index):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from credence.engines.base import Json
 from credence.engines.deltas import Chunk, Delta
-from credence.policies.events import Event, Finished, SegmentScored, Text
+from credence.policies.events import Event, Finished, PartScored, Text
 from credence.scoring.usage import Usage
 from credence.server.render import Send
 from credence.server.response_request import ResponseRequest
@@ -75,10 +75,9 @@ class ResponseStream:
             case Text(_, chunk, delta):
                 await self._begin(chunk)
                 await self._add(delta)
-            case SegmentScored(_, segment):
+            case PartScored():
                 # On an empty delta, since clients may refuse a type of event that they do not know.
-                segments = [segment.model_dump(exclude={"revised_score"})]
-                await self._grow("output_text", "", confidence={"segments": segments})
+                await self._grow("output_text", "", confidence=event.confidence)
             case Finished():
                 self._ending = event
 

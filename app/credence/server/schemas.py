@@ -325,8 +325,10 @@ class ScoreRequest(ChatRequest):
     def _generates_nothing(self) -> Self:
         _require_question(self.messages)
         given = self.confidence.model_dump(exclude_defaults=True) if self.confidence else None
-        if given is None or given.keys() - {"segments"}:
-            raise ValueError("this route generates nothing, so `confidence` takes `segments` alone")
+        if given is None or given.keys() - {"segments", "claims", "prior"}:
+            raise ValueError(
+                "this route generates nothing, so `confidence` takes `segments`, `claims` and `prior` alone"
+            )
         return self
 
 

@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from typing import get_args
 
 import numpy as np
 
 from credence.adapter.calibration import Calibration
 from credence.adapter.canaries import Canary, record_canaries, tokenizer_hash
-from credence.adapter.feature_names import Purpose
+from credence.adapter.feature_names import READ_FEATURES, Purpose
 from credence.adapter.format import Adapter, TapFit
 from credence.adapter.lora import Lora
 from credence.adapter.readout import Readout
@@ -19,13 +18,14 @@ from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.evaluation.metrics import auroc
 from credence.training.calibration import calibration_of
+from credence.training.claims import ClaimParts, fit_claims
 from credence.training.dataset import Dataset
 from credence.training.heads import FEWEST_FITTED_QUESTIONS, Fitted, fit_head, learning_curve
 from credence.training.plan import PlannedRequest
 from credence.training.readout import has_both_kinds
-from credence.training.scope_tests import fit_read_scope, widened_read_scope, widened_tap_scope
+from credence.training.scope_tests import family_of, fit_read_scope, widened_read_scope, widened_tap_scope
 from credence.training.states import TappedStates
-from credence.training.tap_heads import fit_tap_scope
+from credence.training.tap_heads import fit_tap_tests
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +83,8 @@ async def assemble_adapter(
     lora, of_lora = await tune(read["answer"]) if tune else (None, {})
     # The tap runs with generation, which is never under our LoRA.
     tapped = {} if lora and "cnf" in lora.tasks else _tap_heads(dataset, read, base)
+    can_tap = isinstance(dataset.states, TappedStates) and not (lora and "cnf" in lora.tasks)
+    claims = _claims(dataset, base, wanted, can_tap)
     if dataset.grader and (served := tapped.get("answer") or read.get("answer")) and not lora:
         served.findings |= learning_curve(dataset, served)
     for part in read.values():
@@ -103,10 +105,17 @@ async def assemble_adapter(
     )
     own = await calibration_of(read, dataset, embedder)
     own["held_out"] |= of_lora
-    tap = await _tap_fit(dataset, tapped, list(read), base, canaries, embedder)
-    findings = {p: f.findings for p, f in read.items()} | {"tap": {p: f.findings for p, f in tapped.items()}}
+    tap = await _tap_fit(dataset, tapped, claims, list(read), base, canaries, embedder)
+    findings: Json = {purpose: part.findings for purpose, part in read.items()}
+    findings["tap"] = (base.fitting.get("tap", {}) if base and "answer" not in read else {}) | {
+        purpose: part.findings
+        for purpose, part in (tapped | ({"claim": claims.part} if claims else {})).items()
+    }
+    if "supplied" in read:
+        findings["supplied_prior"] = round(float(read["supplied"].table.labels.mean()), 2)
+    fitted: list[Purpose] = [*read, "claim"] if claims else [*read]
     return Adapter(
-        **_merged(base, own) | dataset.provenance(list(read), base, findings),
+        **_merged(base, own) | dataset.provenance(fitted, base, findings),
         name=name,
         tokenizer_hash=await tokenizer_hash(dataset.engine, dataset.model),
         canaries=canaries,
@@ -117,9 +126,9 @@ async def assemble_adapter(
 
 
 def _read_heads(dataset: Dataset, base: Adapter | None, wanted: Sequence[Purpose]) -> dict[Purpose, Fitted]:
-    needed = wanted or ["answer" if dataset.answers else "supplied"]
-    fitted = {}
-    for purpose in wanted or get_args(Purpose):
+    needed = wanted or (["answer"] if dataset.answers else ["supplied"] * bool(dataset.of_use("supplied")))
+    fitted: dict[Purpose, Fitted] = {}
+    for purpose in (purpose for purpose in wanted or READ_FEATURES if purpose != "claim"):
         table = dataset.table(purpose)
         if part := fit_head(dataset, table, False, base.readouts.get(purpose) if base else None):
             fitted[purpose] = part
@@ -132,10 +141,29 @@ def _read_heads(dataset: Dataset, base: Adapter | None, wanted: Sequence[Purpose
     return fitted
 
 
+def _claims(
+    dataset: Dataset, base: Adapter | None, wanted: Sequence[Purpose], can_tap: bool
+) -> ClaimParts | None:
+    if wanted and "claim" not in wanted:
+        return None
+    found = fit_claims(dataset, base.tap if base else None) if can_tap else None
+    cause = (
+        f"It needs {FEWEST_FITTED_QUESTIONS} requests to learn from, with right and wrong sentences."
+        if can_tap
+        else "It needs the tap: install `credence-tap` beside vLLM, or give --states local."
+    )
+    if not found and (wanted or not dataset.of_use("answers", "sca", "supplied")):
+        raise CredenceError(f"The head for sentences cannot be fitted. {cause}")
+    if not found and dataset.sentence_grades:
+        logger.warning("The head for sentences is not fitted. %s", cause)
+    return found
+
+
 def _tap_heads(dataset: Dataset, read: dict[Purpose, Fitted], base: Adapter | None) -> dict[Purpose, Fitted]:
-    if not isinstance(dataset.states, TappedStates):
+    if not (read and isinstance(dataset.states, TappedStates)):
         return {}
-    scope_tests, found = fit_tap_scope(dataset.of_use("answers", "sca", "supplied"), dataset.of_use("scope"))
+    requests = dataset.of_use("answers", "sca", "supplied", "scope")
+    scope_tests, found = fit_tap_tests({rollout: family_of(rollout) for rollout in requests})
     fitted = {}
     for purpose, rival in read.items():
         part = fit_head(
@@ -158,6 +186,7 @@ def _tap_heads(dataset: Dataset, read: dict[Purpose, Fitted], base: Adapter | No
 async def _tap_fit(
     dataset: Dataset,
     fitted: dict[Purpose, Fitted],
+    claims: ClaimParts | None,
     changed: list[Purpose],
     base: Adapter | None,
     canaries: list[Canary],
@@ -168,19 +197,21 @@ async def _tap_fit(
     heads = {purpose: head for purpose, head in (old.heads if old else {}).items() if purpose not in changed}
     for purpose in (old.heads if old else {}).keys() - heads.keys() - fitted.keys():
         logger.warning("The tap's %s head could not be adapted, so the read takes its place", purpose)
-    if not (fitted and isinstance(source, TappedStates)):
+    if not ((fitted or claims) and isinstance(source, TappedStates)):
         return TapFit(**dict(old) | {"heads": heads}) if old and heads else None
     states = np.vstack([await source.rows(c.token_ids, len(c.token_ids)) for c in canaries])[
         :, : source.width
     ]
-    for purpose, part in fitted.items():
+    parts: dict[Purpose, Fitted] = {**fitted, "claim": claims.part} if claims else fitted
+    for purpose, part in parts.items():
         assert isinstance(part.head, TapHead)
         weight, bias = part.head.projection
         part.head.canary_rows = (states @ weight.T + bias).astype(float).round(3).tolist()
         heads[purpose] = part.head
-    return TapFit(
-        **_merged(old, await calibration_of(fitted, dataset, embedder)), layer=source.tap.layer, heads=heads
-    )
+    own = await calibration_of(fitted, dataset, embedder)
+    own["held_out"] |= claims.held_out if claims else {}
+    long = claims.long if claims else old and old.long
+    return TapFit(**_merged(old, own), layer=source.tap.layer, heads=heads, long=long)
 
 
 def _merged(old: Calibration | None, new: Json) -> Json:

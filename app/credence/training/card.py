@@ -10,6 +10,10 @@ _OTHER_ROWS = {
     "question": "all, before the first token",
     "supplied": "supplied answers",
     "field": "JSON fields",
+    "claim": "sentences",
+    "long": "long answers",
+    "long_prefix": "long answers, unfinished",
+    "long_vote": "long answers, beside another sample",
     "votes": "weighted votes",
     "sca": "SCA",
     "stated": "stated confidence",
@@ -76,6 +80,10 @@ def verdict(adapter: Adapter) -> str:
             lines.append(f"More labels would probably help, but these are too few to show it: {curve}.")
         else:
             lines.append(f"More labels of this kind would add little: {curve}.")
+    if sentences := (adapter.tap.held_out.get("claim") if adapter.tap else None):
+        lines.append(
+            f"On {sentences['answers']:,} unseen sentences the AUROC is {shown(sentences['auroc'])}."
+        )
     heads = [
         "answer" if key == "all" else key for key, row in served.held_out.items() if row and key != "sources"
     ]
@@ -97,7 +105,9 @@ def _remarks(adapter: Adapter) -> list[str]:
             f"requests such as poems, and {findings['questions_flagged']:.1%} of those to questions."
         ]
     if base := adapter.fitting.get("from"):
-        remarks.append(f"It is adapted from `{base}`, and its figures are cross-validated.")
+        remarks.append(f"It is adapted from `{base}`. The figures of an adapted head are cross-validated.")
+    if adapter.tap and "claim" in adapter.tap.heads:
+        remarks.append("It scores sentences too. Those that came with no marks are model-labelled.")
     if adapter.lora:
         remarks.append(f"Its LoRA, `{adapter.lora.name}`, is trained for: {', '.join(adapter.lora.tasks)}.")
     if "auroc_without_lora" in findings:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from credence.answers.embedder import Embedder
-from credence.answers.judge import Grader
+from credence.answers.judge import Grader, all_right
 from credence.concurrency import gather_or_cancel
 from credence.data.collector import Collector, require_same_model
 from credence.data.run_store import RunStore
@@ -76,6 +76,9 @@ class DatasetBuilder:
             await require_no_thinking(self.engine, self.model.name, logged)
         more = list(filter(None, await gather_or_cancel(map(self._alike, others))))
         collector = RolloutCollector(*self._replica(self.engine, self.states), more)
+        labelled = bool(self.grader.judge) or all(ask.source.labelled for ask in asks)
+        if not (labelled and isinstance(self.states, TappedStates)):  # the head for sentences needs both
+            asks = [ask for ask in asks if ask.source.use not in ("claims", "contrast")]
         answer_count = sum(request.get("n", 1) for ask in asks for request in ask.requests)
         logger.info(
             "The fit takes %d answers to %d questions, from %d of %d replicas",
@@ -83,10 +86,19 @@ class DatasetBuilder:
         )
         await collector.pilot(asks, self.concurrency)
         drawn = await collector.collect(asks, self.concurrency)
-        labelled = bool(self.grader.judge) or all(ask.source.labelled for ask in asks)
         trees = await grow_trees(drawn, collector, self.embedder, continuations) if labelled else []
-        answers = [rollout for rollout in chain(drawn, *trees) if rollout.ask.source.use != "scope"]
+        answers = [
+            rollout
+            for rollout in chain(drawn, *trees)
+            if rollout.ask.source.use in ("answers", "sca", "supplied")
+        ]
         targets = await self._grades(answers) if labelled else await agreements(answers, self.embedder)
+        sentences = await self._sentence_grades(
+            [r for r in drawn if r.ask.source.use == "claims" and r.is_answer]
+        )
+        targets |= {
+            r: float(right) for r, some in sentences.items() if (right := all_right(some)) is not None
+        }
         return Dataset(
             self.engine,
             self.model.name,
@@ -97,6 +109,7 @@ class DatasetBuilder:
             collector.surprisal_threshold,
             targets,
             self.grader.name if labelled else None,
+            sentence_grades=sentences,
         )
 
     def _replica(self, engine: Engine, states: StateSource) -> Replica:
@@ -127,6 +140,20 @@ class DatasetBuilder:
         return dict(
             zip(rollouts, await map_with_progress(grade, rollouts, self.concurrency, "Grading"), strict=True)
         )
+
+    async def _sentence_grades(self, rollouts: list[Rollout]) -> dict[Rollout, list[bool | None]]:
+        async def grade(rollout: Rollout) -> list[bool | None]:
+            question, text = rollout.ask.question, rollout.answer.text
+            return await gather_or_cancel(
+                self.grader.grade_sentence(question, text, s.start, s.end) for s in rollout.sentences
+            )
+
+        found = (
+            await map_with_progress(grade, rollouts, self.concurrency, "Grading sentences")
+            if rollouts
+            else []
+        )
+        return dict(zip(rollouts, found, strict=True))
 
 
 async def require_no_thinking(engine: Engine, model: str, ask: PlannedRequest) -> None:

@@ -10,7 +10,7 @@ from credence.adapter.feature_names import Purpose
 from credence.adapter.format import Adapter, DataSummary
 from credence.adapter.scope import ANY_VALUE, Scope, settings_of
 from credence.engines.base import Engine, Json
-from credence.training.examples import Table
+from credence.training.examples import Table, use_of
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.rollouts import Rollout
 from credence.training.states import StateSource
@@ -41,6 +41,8 @@ class Dataset:
     clusters: dict[tuple[Rollout, ...], list[int]] = field(
         default_factory=dict
     )  # found once for both signals
+    # For each sentence of a long answer. None: the reference does not say.
+    sentence_grades: dict[Rollout, list[bool | None]] = field(default_factory=dict)
 
     def of_use(self, *uses: str) -> list[Rollout]:
         return [r for r in chain(self.drawn, *self.trees) if r.ask.source.use in uses]
@@ -66,12 +68,18 @@ class Dataset:
 
     def provenance(self, fitted: list[Purpose], base: Adapter | None, findings: Json) -> Json:
         """An adapter's fields that say what its heads were fitted on, of which `base` gave the others."""
-        scopes = {p: base.head_scopes.get(p, base.scope) for p in base.readouts} if base else {}
+        scopes = (
+            {p: base.head_scopes.get(p, base.scope) for p in {*base.readouts, *base.head_scopes}}
+            if base
+            else {}
+        )
         for purpose in fitted:
-            own = _scope(self.of_use("supplied") if purpose == "supplied" else self.answers)
+            own = _scope(self.answers if use_of(purpose) == "answers" else self.of_use(use_of(purpose)))
             scopes[purpose] = _adapted(scopes[purpose], own, purpose) if purpose in scopes else own
         seen = {
-            mark for r in self.of_use("answers", "sca", "supplied") for mark in r.ask.question.fingerprints
+            mark
+            for r in self.of_use("answers", "sca", "supplied", "claims")
+            for mark in r.ask.question.fingerprints
         }
         spent = sum(len(r.answer.token_ids) - r.origin for r in chain.from_iterable(self.trees))
         fitting: Json = {
@@ -88,7 +96,11 @@ class Dataset:
             "revision": self.embedding.revision,
             "labelled": self.grader is not None and ("answer" in fitted or not base or base.labelled),
             "scope": scopes["answer"],
-            "head_scopes": {purpose: scope for purpose, scope in scopes.items() if scope != scopes["answer"]},
+            "head_scopes": {
+                purpose: scope
+                for purpose, scope in scopes.items()
+                if scope != scopes["answer"] or purpose == "claim"
+            },
             "data": (base.data if base and "answer" not in fitted else []) + self._summaries(),
             "fitting": (base.fitting if base and "answer" not in fitted else {}) | fitting | findings,
             "seen_questions": " ".join(sorted(seen.union(base.seen_questions.split() if base else ()))),
@@ -104,8 +116,8 @@ class Dataset:
                 credit=some[0].ask.source.credit,
                 questions=len({rollout.ask.question.identity for rollout in some}),
                 answers=len(some),
-                accuracy=round(fmean(self.targets[r] for r in some), 4)
-                if self.grader and some[0] in self.targets
+                accuracy=round(fmean(grades), 4)
+                if self.grader and (grades := [self.targets[r] for r in some if r in self.targets])
                 else None,
             )
             for name, some in by_source.items()

@@ -100,7 +100,7 @@ class Table:
 
     def rows(self, part: str) -> np.ndarray:
         """Indices. Only the head sees continuations: they would give a few questions too much weight."""
-        use = "supplied" if self.purpose == "supplied" else "answers"
+        use = use_of(self.purpose)
         own = np.flatnonzero(
             [
                 r.ask.part == part and (part == "readout" or (r.role == "usual" and r.ask.source.use == use))
@@ -139,6 +139,11 @@ class Table:
         return self.span(row).tap_inputs(load())
 
 
+def use_of(purpose: Purpose) -> str:
+    """That of the sources by which a head is calibrated and measured."""
+    return {"supplied": "supplied", "claim": "claims"}.get(purpose, "answers")
+
+
 def _places(purpose: Purpose, rollout: Rollout) -> Sequence[Position]:
     match purpose:
         case "answer" | "supplied":  # the server asks no head about a reply that is no answer
@@ -147,6 +152,8 @@ def _places(purpose: Purpose, rollout: Rollout) -> Sequence[Position]:
             return list(rollout.prefixes)
         case "question":
             return [Position(0, 0)] if 0 in rollout.states and rollout.origin == 0 else []
+        case "claim":  # these have a table of their own
+            return []
         case "field":
             # A whole answer's grade is a field's too where there is just one.
             question = rollout.ask.question

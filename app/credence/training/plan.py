@@ -59,6 +59,8 @@ class PlannedRequest:
     def requests(self) -> list[Json]:
         if self.question.reply is not None:
             return [self.request(temperature=self.temperature)]
+        if self.source.contrast:  # only the state after the prompt is wanted
+            return [self.request(temperature=0.0, max_tokens=1)]
         requests = [self.request(temperature=0.0)]
         if self.is_sampled:
             requests.append(
@@ -76,12 +78,13 @@ def plan_requests(
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # generated sets are built in other processes
         found = pool.map(partial(_questions, data_dir=data_dir), sources)
         asked = [(source, q) for source, some in zip(sources, found, strict=True) for q in some]
+    asked = [(_for_claims(source) if q.task == "long" else source, q) for source, q in asked]
     # A family such as Python is out of scope only where no source covers it.
     covered = {question.domain for source, question in asked if source.use == "answers"}
     asked = [(source, q) for source, q in asked if source.use != "scope" or q.domain not in covered]
     parts = {
         use: split_groups(question.group for source, question in asked if source.use == use)
-        for use in ("answers", "supplied", "scope")
+        for use in ("answers", "supplied", "scope", "claims")
     }
     asks = []
     for source, question in asked:
@@ -97,6 +100,10 @@ def plan_requests(
         part = parts[source.use][question.group] if source.use in parts else "calibration"
         asks.append(PlannedRequest(source, question, messages, settings, part))
     return asks
+
+
+def _for_claims(source: Source) -> Source:
+    return source.model_copy(update={"claims": True, "prefixes": False})
 
 
 def _questions(source: Source, data_dir: Path) -> list[Question]:

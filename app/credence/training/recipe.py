@@ -44,7 +44,8 @@ class Recipe(BaseModel, extra="forbid"):
     model: str | None = None
     name: str | None = None
     extends: str | None = None  # a recipe beside this one, or a shipped one, whose sources come first
-    scale: float = Field(1, gt=0, le=1)  # the share of the `questions` of those sources that is asked
+    includes: list[str] = []  # recipes whose sources are added to this one's
+    scale: float = Field(1, gt=0, le=1)  # the share of the `questions` of both kinds that is asked
     each: Json = {}  # fields for each source that does not give its own
     max_tokens: int | None = Field(None, gt=0)  # in place of every source's, as a model that thinks needs
     vllm: dict[str, str | bool] = {}  # which `credence vllm-config` reads
@@ -100,23 +101,32 @@ class Recipe(BaseModel, extra="forbid"):
 
 
 def load_recipe(path: Path) -> Recipe:
+    """That at `path`, or else the shipped one of that name."""
+    path = RECIPES / path if not path.exists() and (RECIPES / path).is_file() else path
     recipe = load_toml(path, Recipe)
+    scaled: list[Source] = []
     if recipe.extends:
-        beside = path.parent / recipe.extends
-        base = load_toml(beside if beside.exists() else RECIPES / recipe.extends, Recipe)
+        base = _named(recipe.extends, path)
         if base.extends:
             raise CredenceError(f"{path} extends {recipe.extends}, which must not extend another.")
-        for source in base.sources:
-            source.questions = source.questions and math.ceil(source.questions * recipe.scale)
+        scaled = base.sources
         own = {name: getattr(recipe, name) for name in recipe.model_fields_set}
         joined = {"sources": base.sources + recipe.sources, "each": base.each | recipe.each}
         recipe = base.model_copy(update=own | joined)
+    included = [source for name in recipe.includes for source in _named(name, path).sources]
+    recipe.sources = recipe.sources + included
+    for source in scaled + included:
+        source.questions = source.questions and math.ceil(source.questions * recipe.scale)
     try:
         recipe.sources = [Source(**recipe.each | s.model_dump(exclude_unset=True)) for s in recipe.sources]
     except ValidationError as error:
         raise CredenceError.from_validation(error, f"{path}, under [each]") from None
     recipe.ask_as(recipe.max_tokens, None, None)
     return recipe
+
+
+def _named(name: str, beside: Path) -> Recipe:
+    return load_toml(path if (path := beside.parent / name).exists() else RECIPES / name, Recipe)
 
 
 def load_toml(path: Path, shape: type[_Model]) -> _Model:

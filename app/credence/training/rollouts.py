@@ -18,10 +18,12 @@ from credence.engines.base import Json
 from credence.engines.pool import Pool
 from credence.errors import RequestError
 from credence.long_runs import map_with_progress
+from credence.scoring.claim_features import Prompt
 from credence.scoring.fields import MAX_FIELDS
 from credence.scoring.generation import Generation, Position
 from credence.scoring.json_fields import JsonField, find_fields
 from credence.scoring.positions import positions_in
+from credence.scoring.sentences import Sentence, sentences_in
 from credence.settings import STRATEGIES, Strategy
 from credence.training.plan import PlannedRequest
 from credence.training.states import StateSource, TappedStates
@@ -52,6 +54,14 @@ class Rollout:
     @cached_property
     def is_answer(self) -> bool:
         return not is_non_answer(self.ask.messages, self.answer.reply)
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        return sentences_in(self.answer, without_cut=True)
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        return Prompt.of(self.ask.request(), self.answer.prompt_ids)
 
     @cached_property
     def leaves(self) -> list[JsonField]:

@@ -21,7 +21,7 @@ from credence.errors import CredenceError
 from credence.files import exclusive, write_atomically
 from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
 from credence.settings import AGREEMENT_TASKS, EngineSettings, JudgeSettings, LoraTask, StateMethod
-from credence.shipped import DEFAULT_MODEL
+from credence.shipped import DEFAULT_MODEL, RECIPES
 from credence.training.assembly import assemble_adapter, require_enough_questions, require_random_grades
 from credence.training.card import model_card, verdict
 from credence.training.collection import DatasetBuilder, open_states
@@ -29,7 +29,7 @@ from credence.training.consistency import FEWEST_SAMPLES
 from credence.training.heads import FEWEST_FITTED_QUESTIONS
 from credence.training.output_embedding import load_output_embedding
 from credence.training.plan import PlannedRequest, plan_requests, with_votes
-from credence.training.recipe import Recipe
+from credence.training.recipe import Recipe, load_recipe
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +68,8 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     for source in recipe.sources:  # on answers that it was fitted on, the base would look better than it is
         source.served_after = base.served_until if base else 0
     asks = plan_requests(recipe, plan.data_dir, plan.template)
+    if _lacks_contrast(asks, base):
+        asks += plan_requests(load_recipe(RECIPES / "contrast.toml"), plan.data_dir, plan.template)
     _check_plan(plan, asks, base)
     _prepare_folder(plan.out)
     async with AsyncExitStack() as stack:
@@ -116,6 +118,13 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     print(verdict(adapter))
 
 
+def _lacks_contrast(asks: list[PlannedRequest], base: Adapter | None) -> bool:
+    """Whether a new head for sentences would see no short request, to tell requests for long answers from."""
+    uses = {ask.source.use for ask in asks}
+    is_new = base is not None and not (base.tap and "claim" in base.tap.heads)
+    return is_new and "claims" in uses and uses.isdisjoint({"answers", "contrast"})
+
+
 def _check_plan(plan: FitPlan, asks: list[PlannedRequest], base: Adapter | None) -> None:
     unlabelled = not plan.judge and not all(ask.source.labelled for ask in asks)
     answered = [ask for ask in asks if ask.source.use == "answers"]
@@ -126,7 +135,13 @@ def _check_plan(plan: FitPlan, asks: list[PlannedRequest], base: Adapter | None)
     if base and base.tap and plan.tap_layer not in (None, base.tap.layer):
         raise CredenceError(f"{base.id} taps layer {base.tap.layer}, and --from keeps that.")
     if base:
-        require_enough_questions(asks, FEWEST_FITTED_QUESTIONS, "answers" if answered else "supplied")
+        uses = {ask.source.use for ask in asks}
+        use = next((use for use in ("answers", "supplied", "claims") if use in uses), "answers")
+        require_enough_questions(asks, FEWEST_FITTED_QUESTIONS, use)
+    elif not answered and any(ask.source.use == "claims" for ask in asks):
+        raise CredenceError(
+            "Long answers add a head to an adapter, so give --from, or --recipe beside --data."
+        )
     else:
         require_enough_questions(asks)
     require_random_grades(answered)

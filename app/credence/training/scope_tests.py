@@ -32,7 +32,12 @@ def fit_read_scope(
     chosen = sample_of(len(inside.places))
     inputs = np.vstack([inside.inputs(embedding, rows, chosen), outside.inputs(embedding, rows)])
     places = [inside.places[row] for row in chosen] + outside.places
-    return fit_scope_tests(inputs.astype(float), [rollout for rollout, _ in places])
+    return fit_scope_tests(inputs.astype(float), [(rollout, family_of(rollout)) for rollout, _ in places])
+
+
+def family_of(rollout: Rollout) -> str:
+    """Empty for a request that is in scope."""
+    return rollout.ask.question.domain or "" if rollout.ask.source.use == "scope" else ""
 
 
 def widened_read_scope(old: Readout, own: Table, embedding: OutputEmbedding) -> dict[str, Logistic]:
@@ -61,10 +66,12 @@ def _excess(margins: np.ndarray, tests: int) -> np.ndarray:
     return np.asarray(np.maximum(np.quantile(margins, 1 - _MOST_FLAGGED / tests, axis=0), 0))
 
 
-def fit_scope_tests(inputs: np.ndarray, rollouts: list[Rollout]) -> tuple[dict[str, Logistic], Json]:
+def fit_scope_tests(
+    inputs: np.ndarray, rollouts: list[tuple[Rollout, str]]
+) -> tuple[dict[str, Logistic], Json]:
     """A test for each family of requests, and what cross-validation found. `inputs` has a row a rollout."""
-    families = np.array([r.ask.question.domain if r.ask.source.use == "scope" else "" for r in rollouts])
-    groups = np.array([rollout.ask.question.group for rollout in rollouts])
+    families = np.array([family for _, family in rollouts])
+    groups = np.array([rollout.ask.question.group for rollout, _ in rollouts])
     names = [f for f in dict.fromkeys(families) if f and len(set(groups[families == f])) >= _FEWEST_REQUESTS]
     if not names:
         return {}, {}

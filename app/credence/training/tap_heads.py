@@ -92,15 +92,14 @@ def adapt_tap_head(old: TapHead, table: Table, rows: np.ndarray) -> tuple[TapHea
     return head, logits
 
 
-def fit_tap_scope(inside: list[Rollout], outside: list[Rollout]) -> tuple[Matrix, Json]:
-    """Tests on the state after the prompt, since it is the request that lies in scope or not."""
-    inside, outside = (
-        list({rollout.ask: rollout for rollout in some}.values()) for some in (inside, outside)
-    )
-    if not outside:
+def fit_tap_tests(families: dict[Rollout, str]) -> tuple[Matrix, Json]:
+    """Tests on the state after the prompt, which tell each family of requests from those without one."""
+    requests = {rollout.ask: (rollout, family) for rollout, family in families.items()}.values()
+    inside, outside = ([each for each in requests if bool(each[1]) == named] for named in (False, True))
+    if not (inside and outside):
         return Matrix(), {}
     rollouts = [inside[index] for index in sample_of(len(inside))] + outside
-    states = np.array([rollout.tapped()[0].astype(np.float32) for rollout in rollouts if rollout.tapped])
+    states = np.array([rollout.tapped()[0].astype(np.float32) for rollout, _ in rollouts if rollout.tapped])
     reduction = _Reduction.of(states)
     tests, findings = fit_scope_tests(reduction(states), rollouts)
     weight = np.array([reduction.basis @ test.weights for test in tests.values()]).reshape(

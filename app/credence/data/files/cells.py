@@ -20,6 +20,11 @@ def plain_name(name: Hashable) -> str:
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
+_GRADES = dict.fromkeys("true yes y 1 1.0 right correct pass supported".split(), True) | dict.fromkeys(
+    "false no n 0 0.0 wrong incorrect fail unsupported".split(), False
+)
+
+
 def unpacked(value: Any) -> Any:
     """The list or object that a text holds as JSON, or as Python prints it. Any other value as it is."""
     if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
@@ -60,3 +65,12 @@ def at_path(value: Any, steps: list[str]) -> Any:
                 {plain_name(name): fields[name] for name in fields}[plain_name(steps[0])], steps[1:]
             )
     raise LookupError(steps[0])
+
+
+def grade_of(value: Any, column: str) -> bool:
+    if (grade := str(value).strip().casefold()) not in _GRADES:
+        raise ValueError(
+            f"`{column}` must say right or wrong, as true/false, yes/no or 1/0, and says "
+            f"`{value}`. If it holds accepted answers, give --column answers={column}."
+        )
+    return _GRADES[grade]

@@ -22,11 +22,14 @@ ROLES = {
     "aliases": {"aliases", "bestanswer"},
     "choices": {"choices", "options"},
     "context": {"context", "contexts", "passage", "passages"},
-    "right": {"right", "isright", "correct", "iscorrect", "verdict"},
+    "right": {"right", "isright", "correct", "iscorrect", "verdict", "faithful"},
+    "spans": {"spans", "wrongspans", "errorspans", "markedspans", "hallucinations", "hardlabels"},
+    "sentences": {"sentences", "gradedsentences"},
     "reply": set(
         "reply response completion output actualoutput modelanswer modelresponse prediction".split()
     ),
 } | {name: {plain_name(name)} for name in ("task", "answer_sets", "domain", *RequestFields.model_fields)}
+LABELS = {"answers", "aliases", "right", "spans", "sentences"}  # the roles that say what is right
 _OPTION = re.compile(r"(?:option|choice)?([a-j])|(?:option|choice)([1-9])")
 _Pairs = tuple[tuple[str, str], ...]
 
@@ -43,7 +46,7 @@ def is_header(names: Iterable[object], named: Mapping[str, str], labelled: bool)
     usual = {role: ROLES[role] - set(map(plain_name, named.values())) for role in ROLES}
     usual |= {role: {plain_name(name), plain_name(steps_of(name)[0])} for role, name in named.items()}
     found = {role for role in usual if plain & usual[role]}
-    has_answers = found & {"answers", "aliases", "right"} or not labelled
+    has_answers = found & LABELS or not labelled
     return bool((found & {"question", "messages"} and has_answers) or export_of(names))
 
 
@@ -89,6 +92,10 @@ def _find_columns(free: tuple[str, ...], nests: str, chosen: _Pairs, exported: _
                 f"both `{found[0]}` and `{found[1]}` could hold the {role}. Choose with --column {role}=NAME."
             )
         roles |= {role: found[0]} if found else {}
+    if "answers" in roles and not roles.keys() & {"reply", "messages", "right"}:  # no reply to mark
+        roles = {
+            role: name for role, name in roles.items() if role in named or role not in ("spans", "sentences")
+        }
     # Beside a grade, `answer` is the reply.
     if "right" in roles and "reply" not in roles:
         if "answers" not in named and plain.get(roles.get("answers", "")) == "answer":

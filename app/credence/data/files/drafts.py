@@ -9,14 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from credence.answers.question import RequestFields, checked_chat
-from credence.data.files.cells import plain_name, text_of, unpacked
-from credence.data.files.columns import Columns
+from credence.data.files.cells import grade_of, plain_name, text_of, unpacked
+from credence.data.files.columns import LABELS, Columns
+from credence.data.files.marks import are_graded_sentences, marked_spans, wrong_sentences
 from credence.engines.base import Json, message_text
 
 _REQUEST_FIELDS = set(RequestFields.model_fields)
-_GRADES = dict.fromkeys("true yes y 1 1.0 right correct pass".split(), True) | dict.fromkeys(
-    "false no n 0 0.0 wrong incorrect fail".split(), False
-)
 _NO_VALUE = re.compile(r"NaN|nan|[Nn]/[Aa]|#(?:N/A|[A-Z/0]+[!?])")
 _WORKED_SOLUTION = re.compile(r"####\s*(\S+)\s*$")
 
@@ -27,7 +25,7 @@ def draft_of(cells: Json, columns: Columns, labelled: bool) -> Json:
     draft: Json = {
         role: given[role] for role in ("question", "task", "domain", "answer_sets") if role in given
     }
-    has_labels = bool(roles.keys() & {"answers", "aliases", "right"})
+    has_labels = bool(roles.keys() & LABELS)
     chat, closing = _chat(given)
     if chat:
         draft |= {"messages": chat, "question": message_text([m for m in chat if m["role"] == "user"][-1])}
@@ -53,9 +51,16 @@ def draft_of(cells: Json, columns: Columns, labelled: bool) -> Json:
         "reply" in given or "answers" not in given or ("right" in given and "reply" in roles)
     )
     if is_logged:
-        draft["right"] = _grade(given.get("right", ""), roles["right"])
+        draft["right"] = grade_of(given.get("right", ""), roles["right"])
     if is_logged or "reply" in given or (labelled and cells.get(roles.get("reply", "")) == ""):
         draft["reply"] = _reply(given.get("reply", ""), is_read=is_logged or not labelled)
+    if "reply" in given and (marks := _marks(given, roles, draft)):
+        draft, is_logged = draft | marks, True
+    elif labelled and roles.keys() & LABELS <= {"spans", "sentences"} and has_labels:
+        raise ValueError(
+            "marks need the reply that they are in, and graded sentences are objects. Name the reply with "
+            "--column reply=NAME, or accepted answers with --column answers=NAME."
+        )
     by_column = [
         {"label": label, "text": text_of(given[label])} for label in sorted(given) if len(label) == 1
     ]
@@ -84,6 +89,25 @@ def draft_of(cells: Json, columns: Columns, labelled: bool) -> Json:
         "request": _request(given),
         **_context(given.get("context"), roles.get("context")),
     }
+
+
+def _marks(given: Json, roles: dict[str, str], draft: Json) -> Json:
+    """The fields of a long reply whose wrong parts are marked. Offsets count from its very beginning."""
+    reply = given["reply"]
+    if isinstance(reply, dict) and isinstance(reply.get("content"), str):
+        reply = reply["content"]
+    reply = reply if isinstance(reply, str) else draft["reply"]
+    if "spans" in roles:
+        spans = marked_spans(given.get("spans"), reply, roles["spans"])
+    elif are_graded_sentences(given.get("sentences")):
+        spans = wrong_sentences(given["sentences"], reply, roles["sentences"])
+    elif plain_name(roles.get("right")) == "faithful":
+        spans = [] if draft["right"] else [(0, len(reply))]
+    else:
+        return {}
+    # Such files name their own kinds of task, which are measured apart.
+    kind = {"domain": str(draft["task"])} if "task" in draft and "domain" not in draft else {}
+    return kind | {"task": "long", "reply": reply, "spans": spans, "right": not spans}
 
 
 def _chat(given: Json) -> tuple[list[Json], Json | None]:
@@ -126,15 +150,6 @@ def _context(value: Any, column: str | None) -> Json:
         raise ValueError(f"`{column}` holds objects. Name their text with --column context={column}.FIELD.")
     passages = list(filter(None, map(text_of, items)))
     return {"context": "\n\n".join(passages) or None, "passages": passages}
-
-
-def _grade(value: Any, column: str) -> bool:
-    if (grade := str(value).strip().casefold()) not in _GRADES:
-        raise ValueError(
-            f"`{column}` must say right or wrong, as true/false, yes/no or 1/0, and says "
-            f"`{value}`. If it holds accepted answers, give --column answers={column}."
-        )
-    return _GRADES[grade]
 
 
 def _reply(value: Any, is_read: bool) -> str:

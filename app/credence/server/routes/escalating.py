@@ -67,7 +67,11 @@ async def _ask(
 
     async def attempt(scorer: Scorer) -> None:
         # The other options need heads that this model's adapter may lack.
-        own = ConfidenceOptions(segments=options.segments, fields=options.fields and scorer.has("field"))
+        own = ConfidenceOptions(
+            segments=options.segments,
+            fields=options.fields and scorer.has("field"),
+            claims=options.claims and scorer.is_tapped("claim"),
+        )
         await emit_choices(replace(call, scorer=scorer).job(asked, own), bool(body.stream), threshold, marked)
 
     asked = body.without("logit_bias", "stop_token_ids", "allowed_token_ids", "chat_template")  # one model's

@@ -23,7 +23,9 @@ async def answer_by_vote(call: Call, body: VoteRequest, emit: Emit) -> None:
         procedure = Procedure(temperature, max_samples)
     threshold, fit = await threshold_of(call.scorer, job.options, procedure), call.scorer.calibration().votes
     at_once = body.wave_size or (1 if procedure.stops_early else max_samples)
-    plan = VotePlan(procedure.rule(fit), max_samples, at_once, procedure.opens_greedily(fit))
+    plan = VotePlan(
+        procedure.rule(fit), max_samples, at_once, procedure.opens_greedily(fit), procedure.rule(None)
+    )
 
     async def report(index: int, so_far: Outcome) -> None:
         await emit(

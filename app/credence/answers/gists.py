@@ -37,7 +37,7 @@ _ASKS_YES_OR_NO = re.compile(
 
 
 @dataclass(frozen=True)
-class Claim:
+class Gist:
     """What a reply says beyond its question. With no field set it says nothing, and agrees with no other."""
 
     value: str | None = None  # an option, yes or no, a JSON value or tool calls, in one spelling
@@ -45,7 +45,7 @@ class Claim:
     statement: Statement | None = None  # beside `terms` where one number stands among other words
 
 
-class ClaimReader:
+class GistReader:
     """What one chat asks for, and so what to look for in its replies."""
 
     def __init__(self, messages: list[Json]) -> None:
@@ -60,38 +60,38 @@ class ClaimReader:
     def _statements(self) -> StatementReader:
         return StatementReader(self.asking)
 
-    def read(self, reply: Reply) -> Claim:
+    def read(self, reply: Reply) -> Gist:
         if reply.calls:
             calls = (
                 f"{call.name}{_json_value(call.arguments or '{}') or call.arguments}" for call in reply.calls
             )
-            return Claim(str(sorted(calls)))
+            return Gist(str(sorted(calls)))
         if is_non_answer(self._messages, reply):
-            return Claim()
+            return Gist()
         text = answer_text(reply.text, self._question)
         if self.options and (labels := chosen_labels(self.options, text, self.asking)):
-            return Claim(str(sorted(labels)))
+            return Gist(str(sorted(labels)))
         if text.lstrip()[:1] in ("{", "[", "`") and (value := _json_value(without_thoughts(reply.text))):
-            return Claim(value)
+            return Gist(value)
         if says_source_lacks_answer(SENTENCE_END.split(text)[0]) and not re.search(
             r"\bbut (?!the|I)|however", text, re.I
         ):
-            return Claim("no answer in the source")
+            return Gist("no answer in the source")
         text = without_disclaimers(text)
         if verdict := self._yes_or_no(text):
-            return Claim(verdict)
+            return Gist(verdict)
         if self._is_calculation(text) and (terms := final_answer(text, self._question)):
-            return Claim(terms=self._in_asked_unit(terms))
+            return Gist(terms=self._in_asked_unit(terms))
         statement = self._statements.read(plain_notation(boxed(text) or "") or text)
         plain = plain_notation(in_digits(statement.sentence))
         terms = tuple(
             term for term in terms_in(plain) if self._statements.is_new(plain[term.start : term.end])
         )
         if len(terms) != 1:
-            return Claim(statement=statement)
+            return Gist(statement=statement)
         if self._statements.is_new(f"{plain[: terms[0].start]} {plain[terms[0].end :]}"):
-            return Claim(terms=terms if terms[0].value is not None else (), statement=statement)
-        return Claim(terms=self._in_asked_unit(terms))
+            return Gist(terms=terms if terms[0].value is not None else (), statement=statement)
+        return Gist(terms=self._in_asked_unit(terms))
 
     def _in_asked_unit(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
         return in_unit(terms, asked_unit(self.asking))
