@@ -9,8 +9,8 @@ x-credence: &credence
   volumes: ["credence:/var/lib/credence", "./questions:/questions:ro"]
 
 x-model: &model
-  CREDENCE_MODEL: ${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct}
-  CREDENCE_ADAPTER: adapters/${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct}
+  CREDENCE_MODEL: ${CREDENCE_MODEL:-ibm-granite/granite-4.0-350m}
+  CREDENCE_ADAPTER: adapters/${CREDENCE_MODEL:-ibm-granite/granite-4.0-350m}
   HF_TOKEN: ${HF_TOKEN:-}
 
 x-vllm: &vllm
@@ -25,7 +25,7 @@ x-serving: &serving
 
 x-fit: &fit
   <<: *credence
-  command: fit --if-missing --out adapters/${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} ${FIT_ARGS:-}
+  command: fit --if-missing --out adapters/${CREDENCE_MODEL:-ibm-granite/granite-4.0-350m} ${FIT_ARGS:-}
   healthcheck: {disable: true}
   restart: on-failure:5  # it resumes
 
@@ -50,7 +50,7 @@ services:
     build: tap  # the official image and the plugin
     entrypoint: [vllm, serve]
     command: >-
-      ${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} --host 0.0.0.0 --port 8000
+      ${CREDENCE_MODEL:-ibm-granite/granite-4.0-350m} --host 0.0.0.0 --port 8000
       --config /credence/vllm.yaml --data-parallel-size ${DATA_PARALLEL_SIZE:-1} --enable-prompt-tokens-details
       --disable-uvicorn-access-log ${VLLM_ARGS:-}
     environment:
@@ -75,7 +75,7 @@ services:
     <<: *fit
     profiles: ["", gpu]
     command: >-
-      fit --if-missing --out adapters/${CREDENCE_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct} --concurrency 128 ${FIT_ARGS:-}
+      fit --if-missing --out adapters/${CREDENCE_MODEL:-ibm-granite/granite-4.0-350m} --concurrency 128 ${FIT_ARGS:-}
     environment:
       <<: [*model, *vllm]
     depends_on:

@@ -44,7 +44,8 @@ def line(name, labels, scores, groups):
     found = measure(labels, scores, groups)
     return (
         f"{name}: {len(labels)} of {len(set(groups))} prompts, {labels.mean():.0%} right, mean score "
-        f"{scores.mean():.2f}, AUROC {shown(found['auroc'], found['auroc_interval'])}, ECE {shown(found['ece'])}"
+        f"{scores.mean():.2f}, AUROC {shown(found['auroc'], found['auroc_interval'])}, "
+        f"ECE {shown(found['ece'])}"
     )
 
 

@@ -5,7 +5,7 @@ import os
 from credence.integrations.langchain import ChatCredence
 
 chat = ChatCredence(
-    model=os.getenv("CREDENCE_MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct"),
+    model=os.getenv("CREDENCE_MODEL", "ibm-granite/granite-4.0-350m"),
     base_url=os.getenv("CREDENCE_URL", "http://127.0.0.1:8000/v1"),
     api_key=os.getenv("CREDENCE_API_KEY", "unused"),
     temperature=0,

@@ -5,7 +5,7 @@ import os
 import litellm
 
 request = {
-    "model": "openai/" + os.getenv("CREDENCE_MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct"),
+    "model": "openai/" + os.getenv("CREDENCE_MODEL", "ibm-granite/granite-4.0-350m"),
     "api_base": os.getenv("CREDENCE_URL", "http://127.0.0.1:8000/v1"),
     "api_key": os.getenv("CREDENCE_API_KEY", "unused"),
     "messages": [{"role": "user", "content": "What is the capital of France?"}],

@@ -18,9 +18,10 @@ from aiohttp import web
 
 from credence.adapter.calibration import SegmentFit
 from credence.adapter.canaries import record_canaries, tapped_canaries, tokenizer_hash
+from credence.adapter.claims import LongFit
 from credence.adapter.feature_names import READ_FEATURES, TAP_FEATURES
 from credence.adapter.format import TapFit, load_adapter
-from credence.adapter.readout import Calibrator, Expert, Readout
+from credence.adapter.readout import Calibrator, Expert, Logistic, Readout
 from credence.adapter.scope import Scope
 from credence.adapter.tap_head import Matrix, TapHead
 from credence.engines.http_client import HttpClient
@@ -163,14 +164,27 @@ class FakeVllm:
             adapter.tap = await self.scripted_tap(adapter)
         return adapter
 
-    async def scripted_tap(self, adapter, **shape):
+    async def claims_adapter(self, is_long=True):
+        """With a head for sentences. A long answer's odds are 1 over its sentences' summed surprisal."""
+        self.taps = True
+        adapter = await self.scripted_adapter()
+        adapter.fitting = adapter.fitting | {"supplied_prior": 0.25}
+        adapter.held_out |= dict.fromkeys(["claim", "long", "long_prefix", "long_vote"], PROVEN)
+        adapter.tap = await self.scripted_tap(adapter, long_test=1 if is_long else -1)
+        whole = Logistic(weights=[-1, 0, 0, 0], bias=0)
+        adapter.tap.long = LongFit(whole=whole, prefix=whole, vote=Logistic(weights=[1, 0], bias=0))
+        return adapter
+
+    async def scripted_tap(self, adapter, long_test=0, **shape):
         heads = {}
-        for purpose in adapter.readouts:
+        for purpose in [*adapter.readouts, *["claim"] * bool(long_test)]:
             names = TAP_FEATURES[purpose]
             rows = Matrix.of(np.array([[1, 0]]), np.zeros(1))
             never = Matrix.of(np.array([[0, -1]]), np.zeros(1))
             head = {"pools": ["last"], "surprisal_slopes": [], "weights": [0] * len(names), "bias": 0}
             heads[purpose] = TapHead(scope_tests=never, features=names, **head | {"rows": rows} | shape)
+        if long_test:
+            heads["claim"].long_test = Matrix.of(np.array([[0, long_test]]), np.zeros(1))
         shared = {
             name: getattr(adapter, name) for name in ("held_out", "segments", "votes", "sca", "evidence")
         }

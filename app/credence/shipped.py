@@ -12,7 +12,7 @@ ADAPTERS = _ROOT / "adapters"
 RECIPES = _ROOT / "models"
 TAP = _ROOT / "tap"
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 # Without the first, a model with a long context does not start on a card that cannot cache all of it.
 _FOR_EVERY_VLLM = {"max-model-len": "auto", "scheduling-policy": "priority"}

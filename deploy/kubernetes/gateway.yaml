@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata:
   name: credence
 data:
-  CREDENCE_MODEL: HuggingFaceTB/SmolLM2-360M-Instruct
+  CREDENCE_MODEL: ibm-granite/granite-4.0-350m
   CREDENCE_DATA_PARALLEL_SIZE: "1"
 ---
 apiVersion: apps/v1

@@ -98,8 +98,8 @@ def _require_references(questions: list[Question], source: Source) -> None:
     for number, question in enumerate(questions, start=1):
         if question.task == "long" and question.spans is None and not reference_of(question):
             raise CredenceError(
-                f"Row {number} of {source.name} gives nothing to check a long answer against. Give its passage as "
-                "`context`, a text as `reference`, or a reply with its `spans`, or grade with --judge-url."
+                f"Row {number} of {source.name} gives nothing to check a long answer against. Give its "
+                "passage as `context`, a text as `reference`, or a reply with its `spans`, or use a judge."
             )
 
 
