@@ -24,6 +24,7 @@ from credence.training.plan import plan_requests, with_votes
 from credence.training.recipe import load_recipe
 from credence.training.rollouts import RolloutCollector
 from credence.training.states import TappedStates
+from credence.training.thinking import force_answers, thought_end_of
 
 CONCURRENCY, REQUESTS_A_TASK = 64, 128
 
@@ -53,7 +54,8 @@ async def _fill(model, run_file, layers, pilot, asks):
         for start in range(0, len(asks), step):
             for collector in collectors:
                 collector.surprisal_threshold = collectors[0].surprisal_threshold
-                await collector.collect(asks[start : start + step], CONCURRENCY)
+                drawn = await collector.collect(asks[start : start + step], CONCURRENCY)
+                await force_answers(drawn, collector, thought_end_of(drawn), CONCURRENCY)
 
 
 def _work(*arguments):

@@ -57,6 +57,10 @@ class FakeVllm:
         self.open_streams = 0
         self.continuations = []
         self.reasoning = ""
+        self.gap = ""  # tokens between the thoughts and the answer, in a whole reply
+        self.has_thought_tags = False
+        self.closing = ""  # of every prompt
+        self.turn_header = ""  # before the text of an assistant's turn
         self.tokens_a_chunk = 1
         self.token_logprob = -0.25
         self.finish_reason = "stop"
@@ -107,7 +111,8 @@ class FakeVllm:
         return [ord(character) + self.token_offset for character in text]
 
     def prompt(self, messages):
-        return self.encode(self.opening + "".join(str(message["content"]) for message in messages))
+        turns = (self.turn_header * (m.get("role") == "assistant") + str(m["content"]) for m in messages)
+        return self.encode(self.opening + "".join(turns) + self.closing)
 
     async def adapter(self, name="smollm2-135m"):
         """A shipped read-out, with this engine's canaries."""
@@ -156,7 +161,13 @@ class FakeVllm:
         )
         canaries = await record_canaries(self.engine, NAME, SCRIPTED_ROWS)
         scope = Scope(max_temperature=1, max_prompt_tokens=10**6, max_answer_tokens=10**6)
-        own = {"readouts": readouts, "segments": segments, "canaries": canaries, "scope": scope}
+        own = {
+            "readouts": readouts,
+            "segments": segments,
+            "thought_end": self.encode("|"),
+            "canaries": canaries,
+            "scope": scope,
+        }
         own["head_scopes"] = {"supplied": scope.model_copy(update={"max_answer_tokens": 100})}
         own["held_out"] = dict.fromkeys(["all", *READ_FEATURES, "votes", "sca"], PROVEN)
         adapter = (await self.adapter()).model_copy(update=own | parts)
@@ -259,7 +270,8 @@ class FakeVllm:
     async def tokenize(self, request):
         body = await request.json()
         tokens = self.encode(body["prompt"]) if "prompt" in body else self.prompt(body["messages"])
-        return web.json_response({"tokens": tokens})
+        is_tag = self.has_thought_tags and body.get("prompt") == "<think>"
+        return web.json_response({"tokens": [1] if is_tag else tokens})
 
     async def completions(self, request):
         body = await request.json()
@@ -339,16 +351,22 @@ class FakeVllm:
             raise web.HTTPInternalServerError
         if not body.get("stream"):
             message = {"role": "assistant", "content": whole, "reasoning": self.reasoning or None}
-            choices = [self.piece("message", dict(message), self.reasoning + whole, True, i) for i in indices]
+            choices = [
+                self.piece("message", dict(message), self.reasoning + self.gap + whole, True, i)
+                for i in indices
+            ]
             await self.chats_may_finish.wait()
             return web.json_response(
                 self.spoil_chunk(tapped(HEAD | ids | {"object": "chat.completion", "choices": choices}))
             )
-        opening = {"role": "assistant", "content": "", "reasoning": self.reasoning}
-        chunks = [
-            HEAD | ids | {"choices": [self.piece("delta", opening, self.reasoning, False, i)]}
-            for i in indices
-        ]
+        opening = {"role": "assistant", "content": ""}
+        chunks = [HEAD | ids | {"choices": [self.piece("delta", opening, "", False, i)]} for i in indices]
+        for start in range(0, len(self.reasoning), self.tokens_a_chunk):
+            text = self.reasoning[start : start + self.tokens_a_chunk]
+            chunks += [
+                HEAD | {"choices": [self.piece("delta", {"reasoning": text}, text, False, i)]}
+                for i in indices
+            ]
         for start in range(0, len(whole), self.tokens_a_chunk):
             text = whole[start : start + self.tokens_a_chunk]
             last = start + self.tokens_a_chunk >= len(whole)

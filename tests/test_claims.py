@@ -163,7 +163,7 @@ async def test_without_the_tap_or_the_head_the_refusal_says_how_to_get_it(fake):
         with pytest.raises(RequestError, match=r"needs the tap.*install the package `credence-tap`"):
             await client.call("chat/completions", ASKED)
     async with scripted_api(fake) as client:
-        with pytest.raises(RequestError, match="--recipe claims.toml"):
+        with pytest.raises(RequestError, match="--recipe claims"):
             await client.call("chat/completions", ASKED)
 
 
@@ -210,7 +210,8 @@ def test_sentences_do_not_depend_on_chunks_and_never_overlap(tokens, size):
             assert rows.ravel().tolist() == list(range(sentence.first_token, sentence.tokens + 1))
             found.append(sentence)
     answer = transcript.generation()
-    assert found + finder.close(answer) == (every := sentences_in(answer))
+    every = sentences_in(answer)
+    assert found + finder.close(answer) == every
     assert [answer.text[s.start : s.end] for s in every] == [s.text for s in every]
     edges = [edge for s in every for edge in (s.first_token, s.tokens)]
     assert edges == sorted(edges)

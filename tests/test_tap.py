@@ -140,7 +140,9 @@ def test_attention_finds_the_one_token_that_tells_and_is_served_as_it_was_traine
         count = rng.integers(8, 16)
         states, surprisal = rng.normal(size=(count + 1, 8)) + 3, rng.exponential(size=count)
         states[rng.integers(1, count + 1), :2] = 9, 3 + (2 * label - 1) * 1.5
-        spans.append((states.astype(np.float16), surprisal, span_features("answer", surprisal, 0)))
+        spans.append(
+            (states.astype(np.float16), surprisal, span_features("answer", surprisal, 0, len(surprisal)))
+        )
     models, head_of = [], tap_training._Ensemble.head
     monkeypatch.setattr(
         tap_training._Ensemble, "head", lambda self, names: models.append(self) or head_of(self, names)

@@ -21,7 +21,10 @@ _FOR_EVERY_VLLM = {"max-model-len": "auto", "scheduling-policy": "priority"}
 def _recipe_of(model: str | None) -> tuple[Path, dict[str, Any]]:
     for path in sorted(RECIPES.glob("*.toml")):
         content = tomllib.loads(path.read_text(encoding="utf-8"))
-        if model and content.get("model", "").casefold() == model.casefold():  # as the hub takes names
+        is_for_model = (
+            content.get("model", "").casefold() == (model or "?").casefold()
+        )  # as the hub takes names
+        if is_for_model and content.get("name") == path.stem:
             return path, content
     return RECIPES / "default.toml", {}
 

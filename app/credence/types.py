@@ -4,9 +4,20 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from credence.scoring.confidence import Claim, Confidence, Reason, Segment, Signal
+from credence.scoring.confidence import Checkpoint, Claim, Confidence, Reason, Segment, Signal
 
-__all__ = ["Claim", "Cluster", "Comparison", "Confidence", "Reason", "Sample", "Segment", "Signal", "Vote"]
+__all__ = [
+    "Checkpoint",
+    "Claim",
+    "Cluster",
+    "Comparison",
+    "Confidence",
+    "Reason",
+    "Sample",
+    "Segment",
+    "Signal",
+    "Vote",
+]
 
 
 class Cluster(BaseModel):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Purpose = Literal["answer", "prefix", "question", "supplied", "field", "claim"]
+Purpose = Literal["answer", "prefix", "question", "supplied", "field", "thought", "claim"]
 
 
 def _each(group: str, names: str) -> list[str]:
@@ -38,6 +38,7 @@ READ_FEATURES: dict[Purpose, list[str]] = {
     "answer": _ANSWER,
     "prefix": [*_ANSWER, *_summary("recent"), "temperature"],
     "question": [*_PROMPT, "temperature"],
+    "thought": [*_ANSWER, *_summary("recent"), "temperature"],
     "supplied": _ANSWER,
     "field": [
         *_summary("value"),
@@ -50,6 +51,7 @@ TAP_FEATURES: dict[Purpose, list[str]] = {
     "answer": _summary("span"),
     "prefix": [*_summary("span"), "temperature"],
     "question": ["temperature"],
+    "thought": [*_summary("span"), "temperature", "place"],
     "supplied": _summary("span"),
     "field": _summary("span"),
     "claim": [

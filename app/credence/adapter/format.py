@@ -83,6 +83,7 @@ class Adapter(Calibration):
     readouts: dict[Purpose, Readout]
     tap: TapFit | None = None
     lora: Lora | None = None
+    thought_end: list[int] = []  # the tokens with which the model goes from its thoughts to its answer
     seen_questions: str = ""  # a short digest of each, with spaces between
     folder: Path = Field(Path(), exclude=True)
     stamp: str | None = Field(None, exclude=True)  # of its file, from just before that was read
@@ -96,6 +97,8 @@ class Adapter(Calibration):
             readout.takes(READ_FEATURES.get(purpose, [])) for purpose, readout in self.readouts.items()
         ):
             raise ValueError("a read-out's rows, features and weights disagree")
+        if "thought" in self.readouts and not self.thought_end:
+            raise ValueError("a head for thoughts needs `thought_end`")
         if self.segments and "prefix" not in self.readouts:
             raise ValueError("`segments` needs a read-out for prefixes")
         return self

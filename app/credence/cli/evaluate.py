@@ -147,7 +147,15 @@ def evaluate(
             baseline_samples=baseline_samples,
         )
         plan = EvalPlan(
-            sources, trials, judge, run_file or Path("runs/eval.sqlite"), as_json, report, data_dir, against
+            sources,
+            trials,
+            judge,
+            run_file or Path("runs/eval.sqlite"),
+            as_json,
+            report,
+            data_dir,
+            against,
+            bool(max_tokens or (template and template.longest_answer)),
         )
         await evaluate(ServerSettings(engines, tuple(adapter or ()), port=0, escalation=larger), plan)
 

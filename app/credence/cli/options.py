@@ -77,7 +77,10 @@ Columns = Annotated[
 ]
 Encoding = Annotated[str, Option(help="Of text files in --data.")]
 Limit = Annotated[int | None, Option(min=1, help="Use a fixed random sample of this many questions a file.")]
-MaxTokens = Annotated[int | None, Option(min=1, help="The longest answer. Default: the template's, or 256.")]
+MaxTokens = Annotated[
+    int | None,
+    Option(min=1, help="The longest answer. Default: the template's, or 256 and room for thoughts."),
+]
 System = Annotated[str | None, Option(help="A system prompt.")]
 Concurrency = Annotated[int, Option(min=1, help="Questions in flight.")]
 RunFile = Annotated[

@@ -29,6 +29,7 @@ class Source(BaseModel, extra="forbid"):
     long_system: bool = False  # long system prompts that hold no answer, so that none is taken for a passage
     chatty: bool = False  # greetings and pleasantries, so that no question is taken for small talk
     explained: bool = False  # ask for worked or explained answers
+    thinking_share: float | None = Field(None, ge=0, le=1)  # of its requests think; None: as the model likes
     prefixes: bool = True  # also learn from the bare question and from parts of answers
     several_answers: bool = False  # many different answers are right; such a source fits SCA alone
     votes: bool = True  # some of its questions get more samples, to fit votes on

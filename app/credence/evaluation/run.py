@@ -17,6 +17,7 @@ from credence.data.run_store import RunStore
 from credence.data.selection import load_source, unseen_questions
 from credence.data.source import Source
 from credence.data.store_location import HOW_TO_DRAW
+from credence.data.thinking import room_for_thoughts
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
@@ -42,6 +43,7 @@ class EvalPlan:
     report: Path | None
     data_dir: Path = Path()
     against: Path | None = None
+    is_limit_given: bool = True  # false: a model that thinks gets more tokens
 
 
 async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
@@ -63,6 +65,10 @@ async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
         }
         if plan.trials.strategies and not scorer.segment_fit:
             raise CredenceError("--segments needs an adapter that was fitted on answers of several segments.")
+        if not plan.is_limit_given and any(q.reply is None for _, some in question_sets for q in some):
+            asked = plan.trials.template.settings if plan.trials.template else {}
+            limit = plan.trials.max_tokens + await room_for_thoughts(scorer.engine, scorer.model, asked)
+            plan = replace(plan, trials=replace(plan.trials, max_tokens=limit))
         for source, questions in question_sets:
             chosen = unseen_questions(questions, source, seen)
             if plan.trials.sca_samples:

@@ -43,6 +43,8 @@ async def threshold_of(scorer: Scorer, options: ConfidenceOptions, procedure: Pr
         )
     if options.max_error and options.stop_below:
         raise RequestError("`max_error` has no evidence for answers under `stop_below`.", param="confidence")
+    if options.max_error and options.stop_thinking_above is not None:
+        raise RequestError("`max_error` has no evidence under `stop_thinking_above`.", param="confidence")
     bounded = await threshold_for_error(scorer, options.max_error, procedure) if options.max_error else 0
     # The bound's evidence holds no long answers, so each of those must keep the promise by its own score.
     of_long = 1 - (options.max_error or 1)
@@ -73,7 +75,12 @@ async def emit_sample(
 def apply_abstention(sample: Sample) -> Sample:
     """A refusal. It is built anew, so no field of the answer can be rendered."""
     confidence = sample.confidence
-    hidden = {"abstained": True, "segments": [], "fields": None if confidence.fields is None else {}}
+    hidden = {
+        "abstained": True,
+        "segments": [],
+        "thoughts": [],
+        "fields": None if confidence.fields is None else {},
+    }
     hidden["claims"] = None if confidence.claims is None else []
     refusal = Delta(0, finish_reason="stop", extras={"refusal": REFUSAL})
     return Sample(

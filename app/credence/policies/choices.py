@@ -10,10 +10,11 @@ from credence.concurrency import gather_or_cancel
 from credence.engines.base import Chats, Json
 from credence.engines.deltas import Chunk, Delta
 from credence.policies.events import Emit, Finished, Kept, Origin, PartScored, Text
-from credence.scoring.confidence import Claim, Confidence, Segment
-from credence.scoring.generation import Generation
+from credence.scoring.confidence import Confidence, Part
+from credence.scoring.generation import Generation, going_on
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.scorer import Scorer
+from credence.scoring.thinking import ThoughtTracker
 from credence.scoring.tracker import Tracker
 from credence.scoring.usage import Usage
 
@@ -33,6 +34,10 @@ class Job:
     @property
     def choices(self) -> int:
         return self.request.get("n") or 1
+
+    @property
+    def may_interrupt(self) -> bool:
+        return bool(self.options.stop_below) or self.options.stop_thinking_above is not None
 
     def single(self, index: int) -> Json:
         """The request that gives choice `index` alone, so that it can be cancelled alone."""
@@ -62,7 +67,7 @@ class Sample:
 
 async def stream_choices(job: Job, emit: Emit) -> None:
     """Text goes out as it comes. Only a choice's end waits for its scores."""
-    if job.options.stop_below:
+    if job.may_interrupt:
         await gather_or_cancel(
             _relay(job, job.single(index), emit, first=index) for index in range(job.choices)
         )
@@ -71,7 +76,7 @@ async def stream_choices(job: Job, emit: Emit) -> None:
 
 
 async def draw_choices(job: Job) -> list[Sample]:
-    if job.options.stop_below:
+    if job.may_interrupt:
         return await gather_or_cancel(draw_sample(job, job.single(index)) for index in range(job.choices))
     request = {name: value for name, value in job.request.items() if name != "stream_options"}
     return await _draw(job, request, streamed=False)
@@ -112,7 +117,7 @@ async def _relay(
 ) -> list[Tracker]:
     """Follow one request to the engine. Its choices count from `first`; `seen`: a client gets them live."""
 
-    async def report(index: int, part: Segment | Claim) -> None:
+    async def report(index: int, part: Part) -> None:
         await emit(PartScored(first + index, part))
 
     async def finish(index: int, ending: tuple[str | None, str | int | None]) -> None:
@@ -128,7 +133,11 @@ async def _relay(
     ]
     finishing: list[asyncio.Task[None]] = []
     prompt_ids = None
-    chunks = job.scorer.stream(request) if streamed else _alone(partial(job.scorer.complete, request))
+    chunks = (
+        _streamed(job.scorer, request, trackers[0])
+        if streamed
+        else _alone(partial(job.scorer.complete, request))
+    )
     with ExitStack() as stack:
         for tracker in trackers:
             stack.callback(tracker.close)
@@ -153,6 +162,34 @@ async def _relay(
                     break
         await (asyncio.gather(*finishing) if finishing else finish(0, _CUT))
     return trackers
+
+
+def _streamed(scorer: Scorer, request: Json, tracker: Tracker) -> AsyncGenerator[Chunk, None]:
+    thoughts = tracker.thoughts
+    return (
+        _then_answering(scorer, request, thoughts)
+        if thoughts and thoughts.may_stop
+        else scorer.stream(request)
+    )
+
+
+async def _then_answering(
+    scorer: Scorer, request: Json, thoughts: ThoughtTracker
+) -> AsyncGenerator[Chunk, None]:
+    """One choice's chunks. Where its thoughts are ended, those of a second request follow."""
+    prompt_tokens = 0
+    async with aclosing(scorer.stream(request)) as chunks:
+        async for chunk in chunks:
+            prompt_tokens = prompt_tokens or len(chunk.prompt_ids or ())
+            yield chunk
+            if thoughts.answer_after:
+                break
+    if after := thoughts.answer_after:
+        rest = going_on(request) | {name: request[name] for name in ("seed", "logprobs") if name in request}
+        rest["max_tokens"] = scorer.room_after(request, prompt_tokens, len(after) - prompt_tokens)
+        async with aclosing(scorer.stream(rest, after)) as chunks:
+            async for chunk in chunks:
+                yield replace(chunk, usage=None)
 
 
 async def _alone(complete: Callable[[], Awaitable[Chunk]]) -> AsyncGenerator[Chunk, None]:

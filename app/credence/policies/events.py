@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from credence.engines.base import Json
 from credence.engines.deltas import Chunk, Delta, joined
-from credence.scoring.confidence import Claim, Confidence, Segment
+from credence.scoring.confidence import Checkpoint, Claim, Confidence, Part, Segment
 from credence.scoring.generation import Generation
 from credence.scoring.scorer import Scorer
 from credence.types import Vote
@@ -23,12 +23,12 @@ class Text:
 @dataclass(slots=True)
 class PartScored:
     index: int
-    part: Segment | Claim
+    part: Part
 
     @property
     def confidence(self) -> Json:
         """As a stream shows it."""
-        name = "segments" if isinstance(self.part, Segment) else "claims"
+        name = {Segment: "segments", Claim: "claims", Checkpoint: "thoughts"}[type(self.part)]
         return {name: [self.part.model_dump(exclude={"revised_score"})]}
 
 

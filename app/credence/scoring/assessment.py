@@ -16,6 +16,8 @@ from credence.scoring.positions import positions_in
 from credence.scoring.requirements import require_claims
 from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
 
+_STAND_IN = "Answer"
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -56,9 +58,15 @@ async def supplied_answer(
     engine: Engine, model: ServedModel, request: Json, text: str, tap: Tap | None
 ) -> Generation:
     """`text` as if the model had written it in reply to `request`."""
-    prompt_ids, token_ids = await gather_or_cancel(
-        engine.tokenize(model.name, source, request) for source in (request["messages"], text.rstrip())
+    turn = [*request["messages"], {"role": "assistant", "content": _STAND_IN}]
+    going_on = request | {"continue_final_message": True, "add_generation_prompt": False}
+    opened, stand_in, token_ids = await gather_or_cancel(
+        engine.tokenize(model.name, source, going_on) for source in (turn, _STAND_IN, text.rstrip())
     )
+    # An assistant's turn can open otherwise than a prompt ends, as gpt-oss's does with its channel.
+    prompt_ids = opened[: -len(stand_in)]
+    if prompt_ids + stand_in != opened:  # its first token has merged with the template's last
+        prompt_ids = await engine.tokenize(model.name, request["messages"], request)
     require_room(model, len(prompt_ids) + len(token_ids))
     delta = Delta(0)
     if token_ids:

@@ -33,6 +33,15 @@ class Claim(BaseModel):
     calibrated: bool
 
 
+class Checkpoint(BaseModel):
+    end: int = Field(description="In Unicode code points of the reasoning.")
+    score: float | None = Field(description="The probability of a right answer, if the thoughts ended here.")
+    calibrated: bool
+
+
+Part = Segment | Claim | Checkpoint  # a score that a stream gives on the way
+
+
 class Confidence(BaseModel):
     score: float | None = Field(description="The probability that the answer is right.")
     calibrated: bool = Field(description="Whether held-out evidence backs the score.")
@@ -52,8 +61,12 @@ class Confidence(BaseModel):
     adapter: str | None
     abstained: bool = Field(False, description="The answer was withheld.")
     stopped: bool = Field(False, description="Generation was ended by `stop_below`.")
+    stopped_thinking: bool = Field(False, description="The thoughts were ended by `stop_thinking_above`.")
     escalated: bool = Field(False, description="The larger model answered, under `escalate_below`.")
     segments: list[Segment] = []
+    thoughts: list[Checkpoint] = Field(
+        [], description="Where the model thought.", exclude_if=lambda some: not some
+    )
     fields: dict[str, float | None] | None = Field(
         None, description="By JSON Pointer, where asked for.", exclude_if=lambda fields: fields is None
     )

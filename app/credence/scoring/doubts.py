@@ -19,6 +19,9 @@ NO_ANSWER = Doubt(
 TRUNCATED = Doubt(
     "truncated", "The answer was cut before the model had finished; raise `max_tokens`, or leave out `stop`."
 )
+STILL_THINKING = Doubt(
+    "truncated", "The token limit came before the model had ended its thoughts; raise `max_tokens`."
+)
 STOPPED = Doubt(
     "truncated", "`stop_below` cut the answer at a segment with this score; lower it to get the rest."
 )

@@ -93,11 +93,13 @@ def field_features(
     )
 
 
-def span_features(purpose: Purpose, surprisal: np.ndarray, temperature: float) -> np.ndarray:
+def span_features(purpose: Purpose, surprisal: np.ndarray, temperature: float, end: int) -> np.ndarray:
     """A tap head's: how sure the model was of the span's tokens, and how the rest will be sampled."""
     features = surprisal_summary(surprisal) if purpose != "question" else []
-    if purpose in ("prefix", "question"):
+    if purpose in ("prefix", "question", "thought"):
         features.append(temperature**2)
+    if purpose == "thought":
+        features.append(math.log(end))
     return np.array(features)
 
 

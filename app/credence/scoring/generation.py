@@ -1,7 +1,9 @@
 """What an engine generated for one choice, reduced to what a score is computed from."""
 
 import math
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -12,6 +14,11 @@ from credence.engines.deltas import Chunk, Delta, joined_calls
 
 # Added to a request whose answer will be scored without a tap.
 SCORING_FIELDS = {"logprobs": True, "return_token_ids": True}
+_SAMPLING_FIELDS = (
+    "model messages temperature top_p top_k min_p presence_penalty frequency_penalty repetition_penalty "
+    "logit_bias stop cache_salt priority"
+).split()
+_ANCHOR = 24  # characters, by which a text is found among the tokens
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,35 @@ class Generation:
     @property
     def all_ids(self) -> list[int]:
         return self.prompt_ids + self.token_ids
+
+    @property
+    def is_cut_in_thought(self) -> bool:
+        return self.truncated and bool(self.reasoning) and not self.text.strip()
+
+    @property
+    def thought_tokens(self) -> int:
+        """How many tokens there are up to the end of the thoughts."""
+        return self._tokens_around_gap()[0]
+
+    @property
+    def answer_start(self) -> int:
+        """How many tokens come before the answer: the thoughts, and the tags that close them."""
+        return self._tokens_around_gap()[1]
+
+    def _tokens_around_gap(self) -> tuple[int, int]:
+        if not (thoughts := self.reasoning.strip()):
+            return 0, 0
+        written, ends = "".join(self.tokens), list(accumulate(map(len, self.tokens)))
+        end = min(max(written.find(thoughts[:_ANCHOR]), 0) + len(thoughts), len(written))
+        if not written.endswith(tail := thoughts[-_ANCHOR:], 0, end):  # tokens cannot spell every character
+            found = written.find(tail, max(end - 4 * _ANCHOR, 0))
+            end = found + len(tail) if found >= 0 else end
+        count = bisect_left(ends, end) + 1
+        while count < len(self.tokens) and self.tokens[count].isspace():
+            count += 1
+        head = self.text.lstrip()[:_ANCHOR]
+        start = written.find(head, end) if head else -1
+        return count, max(bisect_right(ends, start), count) if start >= 0 else count
 
     def up_to(self, position: Position) -> Self:
         count = position.tokens
@@ -169,6 +205,11 @@ class Transcript:
                 offset += len(token)
             return len(self.tokens)
         return len(self.token_ids) - (self.finish_reason != "length")
+
+
+def going_on(request: Json) -> Json:
+    """The fields of a request that a plain continuation of its answer takes."""
+    return {name: request[name] for name in _SAMPLING_FIELDS if name in request}
 
 
 def generations_in(reply: Chunk) -> list[Generation | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from credence.scoring.json_fields import JsonField
 
 # A span's states or rows, the surprisal of each token that has one of those, and its features.
 TapInputs = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+_RECENT_THOUGHTS = 48  # tokens, which stand for the answer at a checkpoint
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,13 @@ class Span:
     field: JsonField | None = None
     siblings: Sequence[JsonField] = ()  # all the fields of the answer
 
-    @property
+    @cached_property
     def start(self) -> int:
-        return self.field.first_token if self.field else 0
+        if self.field:
+            return self.field.first_token
+        if self.purpose == "thought":
+            return max(self.end - _RECENT_THOUGHTS, 0)
+        return min(self.generation.answer_start, max(self.end - 1, 0))
 
     @property
     def end(self) -> int:
@@ -46,7 +53,7 @@ class Span:
     def read_features(self) -> np.ndarray:
         if self.field:
             return features.field_features(self.messages, self.generation, self.field, list(self.siblings))
-        if self.purpose == "prefix":
+        if self.purpose in ("prefix", "thought"):
             return features.prefix_features(self.messages, self.generation, self.temperature)
         if self.purpose == "question":
             return features.question_features(self.messages, self.temperature)
@@ -55,8 +62,12 @@ class Span:
     def tap_inputs(self, rows: np.ndarray) -> TapInputs:
         """What `TapHead.logit` takes, given the rows or the states of the whole generation."""
         own, surprisal = rows[self.start : self.end + 1], self.surprisal
+        if (
+            self.start and not self.field
+        ):  # thoughts are pooled apart, in the place of the state before the span
+            own = np.vstack([rows[: self.start + 1].mean(axis=0, dtype=np.float32), own[1:]])
         return (
             own,
             surprisal[: len(own) - 1],
-            features.span_features(self.purpose, surprisal, self.temperature),
+            features.span_features(self.purpose, surprisal, self.temperature, self.end),
         )

@@ -16,7 +16,7 @@ from credence.adapter.scope import temperature_of
 from credence.concurrency import gather_or_cancel
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.scoring.generation import Generation, Transcript
+from credence.scoring.generation import Generation, Transcript, going_on
 from credence.scoring.options import Lookahead
 from credence.scoring.positions import PositionFinder
 from credence.scoring.scorer import READ_DEADLINE_SECONDS, Scorer
@@ -26,7 +26,6 @@ from credence.settings import Strategy
 logger = logging.getLogger(__name__)
 
 MAX_BRANCH_TOKENS = 96
-_SAMPLING_FIELDS = ("model", "messages", "temperature", "top_p", "top_k", "min_p", "stop", "cache_salt")
 
 
 def integrate(own: float, later: Sequence[float], alpha: float) -> float:
@@ -81,7 +80,7 @@ class Explorer:
         return None if score is None else await self.integrated(branch, score, level + 1)
 
     async def _next_segment(self, prefix: Generation, index: int) -> Generation | None:
-        request = {name: self.request[name] for name in _SAMPLING_FIELDS if name in self.request}
+        request = going_on(self.request)
         request["max_tokens"] = self._room(prefix)
         if (seed := self.request.get("seed")) is not None:
             request["seed"] = random.Random(f"{seed}/{len(prefix.token_ids)}/{index}").getrandbits(62)
@@ -100,6 +99,5 @@ class Explorer:
         return transcript.generation()
 
     def _room(self, prefix: Generation) -> int:
-        limit = self.scorer.model.context_length - 1 - len(prefix.prompt_ids)
-        wanted = self.request.get("max_completion_tokens") or self.request.get("max_tokens") or limit
-        return min(min(limit, wanted) - len(prefix.token_ids), MAX_BRANCH_TOKENS)
+        room = self.scorer.room_after(self.request, len(prefix.prompt_ids), len(prefix.token_ids))
+        return min(room, MAX_BRANCH_TOKENS)

@@ -32,6 +32,12 @@ class ConfidenceOptions(_Closed):
     segments: Strategy | Literal["none"] = "paragraph"
     lookahead: Lookahead | None = None
     stop_below: float | None = Field(None, ge=0, le=1, description="End the answer at a segment under this.")
+    stop_thinking_above: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="End the thoughts, and answer, once a right answer is likelier than this.",
+    )
     abstain_below: float | None = Field(None, ge=0, le=1, description="Withhold an answer under this.")
     max_error: float | None = Field(
         None, gt=0, lt=1, description="Withhold answers so that at most this share of the rest is wrong."

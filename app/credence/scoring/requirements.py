@@ -18,6 +18,14 @@ def require_support(scorer: Scorer, request: Json, options: ConfidenceOptions) -
         raise RequestError("`fields` needs a JSON `response_format`, or `tools`.", param="confidence.fields")
     if options.fields and not scorer.has("field"):
         raise _needs("fields", "JSON answers", scorer)
+    if options.stop_thinking_above is not None:
+        if not (adapter and adapter.labelled and scorer.has("thought")):
+            raise _needs("stop_thinking_above", "graded answers of a model that thinks", scorer)
+        if wants_json(request):  # the answer is a plain continuation, which no schema or parser follows
+            raise RequestError(
+                "`stop_thinking_above` cannot go with `tools` or a JSON `response_format`.",
+                param="confidence.stop_thinking_above",
+            )
     if options.claims:
         require_claims(scorer)
     if options.prior:

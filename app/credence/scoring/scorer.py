@@ -82,6 +82,12 @@ class Scorer:
             name: value for name, value in self.sampling_defaults.items() if request.get(name) is None
         }
 
+    def room_after(self, request: Json, prompt_tokens: int, answer_tokens: int) -> int:
+        """How many more tokens the request and the context allow."""
+        limit = self.model.context_length - 1 - prompt_tokens
+        wanted: int = request.get("max_completion_tokens") or request.get("max_tokens") or limit
+        return min(limit, wanted) - answer_tokens
+
     async def complete(self, request: Json) -> Chunk:
         return await self.engine.complete(self._with_signals(request), self.tap)
 
@@ -136,6 +142,12 @@ class Scorer:
         if claims := self._if_long(request, prefix, claims, is_prefix=True):
             return self._by_claims(claims, prefix, is_prefix=True)
         return await self._score("prefix", request, prefix, strategy=strategy)
+
+    async def score_thoughts(self, request: Json, thoughts: Generation | None) -> Confidence:
+        """The probability of a right answer, if the model had to give one after these."""
+        if thoughts is None:
+            return self.confidence(None, doubts.READ_FAILED)
+        return await self._score("thought", request, thoughts)
 
     async def score_question(self, request: Json, prompt: Generation) -> Confidence:
         return await self._score("question", request, prompt)
@@ -193,6 +205,8 @@ class Scorer:
             return self.confidence(None, doubts.READ_FAILED)
         if not answer.token_ids:
             return self.confidence(None, doubts.EMPTY)
+        if answer.is_cut_in_thought:
+            return self.confidence(None, doubts.STILL_THINKING)
         await give_way()
         if is_non_answer(request["messages"], answer.reply):
             return self.confidence(0.0, doubts.NO_ANSWER)  # the grader marks it wrong, by the same test

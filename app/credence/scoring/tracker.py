@@ -9,13 +9,14 @@ from credence.engines.base import Json
 from credence.engines.deltas import Delta
 from credence.scoring import doubts
 from credence.scoring.claims import ClaimScorer
-from credence.scoring.confidence import Claim, Confidence, Segment
+from credence.scoring.confidence import Claim, Confidence, Part, Segment
 from credence.scoring.fields import with_fields
 from credence.scoring.generation import Generation, Position, Transcript
 from credence.scoring.lookahead import Explorer, revised_scores
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.positions import PositionFinder
 from credence.scoring.scorer import READS_IN_FLIGHT, Scorer
+from credence.scoring.thinking import ThoughtTracker
 from credence.scoring.usage import Usage
 
 
@@ -32,7 +33,7 @@ class Tracker:
         request: Json,
         options: ConfidenceOptions,
         usage: Usage,
-        report: Callable[[Segment | Claim], Awaitable[None]] | None = None,
+        report: Callable[[Part], Awaitable[None]] | None = None,
     ) -> None:
         self._scorer = scorer
         self._request = request
@@ -53,12 +54,20 @@ class Tracker:
         self._claims: ClaimScorer | None = None
         self._may_have_claims = scorer.is_tapped("claim")
         self._claims_reported = 0
+        # Without the tap each checkpoint holds up the stream for a read, so those are made only to stop.
+        wants_scores = scorer.is_tapped("thought") and options.segments != "none"
+        self.thoughts = None
+        if wants_scores or options.stop_thinking_above is not None:
+            self.thoughts = ThoughtTracker(scorer, request, options.stop_thinking_above)
+        self._checkpoints_reported = 0
         self._characters = 0
         self.cut: Position | None = None  # once it is set, feed no more
         self.generation: Generation | None = None  # set by `finish`
 
     async def feed(self, delta: Delta, prompt_ids: list[int] | None) -> Delta:
         """The part of `delta` that is not cut. Pass it on, and then call `report_scores`."""
+        if self.thoughts:
+            delta = await self.thoughts.feed(delta, prompt_ids)
         transcript, characters = self._transcript, self._characters
         transcript.prompt_ids = prompt_ids
         transcript.feed(delta)
@@ -75,6 +84,9 @@ class Tracker:
         return delta
 
     async def report_scores(self) -> None:
+        while self._report and self.thoughts and self._checkpoints_reported < len(self.thoughts.checkpoints):
+            self._checkpoints_reported += 1
+            await self._report(self.thoughts.checkpoints[self._checkpoints_reported - 1])
         while self._report and self._claims and (claims := self._shown_claims(self._claims_reported)):
             self._claims_reported += 1
             await self._report(claims[0])
@@ -103,6 +115,11 @@ class Tracker:
         for segment in self._segments if confidence.reason == "no_answer" else ():
             segment.calibrated = False
         confidence.segments = self._segments
+        if self.thoughts:
+            confidence.thoughts, confidence.stopped_thinking = (
+                self.thoughts.checkpoints,
+                bool(self.thoughts.answer_after),
+            )
         return confidence
 
     def close(self) -> None:

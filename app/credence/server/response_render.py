@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from credence.engines.base import Json
 from credence.engines.deltas import Chunk, Delta
 from credence.policies.events import Event, Finished, PartScored, Text
+from credence.scoring.confidence import Checkpoint, Part
 from credence.scoring.usage import Usage
 from credence.server.render import Send
 from credence.server.response_request import ResponseRequest
@@ -75,9 +76,9 @@ class ResponseStream:
             case Text(_, chunk, delta):
                 await self._begin(chunk)
                 await self._add(delta)
-            case PartScored():
+            case PartScored(_, part):
                 # On an empty delta, since clients may refuse a type of event that they do not know.
-                await self._grow("output_text", "", confidence=event.confidence)
+                await self._grow(self._kind_for(part), "", confidence=event.confidence)
             case Finished():
                 self._ending = event
 
@@ -97,6 +98,13 @@ class ResponseStream:
         }
         scores = {"confidence": confidence.model_dump()} if confidence else {}
         await self._event(status, response=self._response | ending | scores)
+
+    def _kind_for(self, part: Part) -> str:
+        return (
+            "reasoning_text"
+            if isinstance(part, Checkpoint) and "reasoning_text" in self._open
+            else "output_text"
+        )
 
     async def _begin(self, chunk: Chunk) -> None:
         if self._response:

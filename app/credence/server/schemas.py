@@ -313,8 +313,14 @@ class ScaRequest(_SamplingRequest):
 
     @model_validator(mode="after")
     def _samples_are_whole(self) -> Self:
-        if self.confidence and (self.confidence.stop_below or self.confidence.lookahead):
-            raise ValueError("SCA adds up whole samples, so it takes no `stop_below` or `lookahead`")
+        if self.confidence and (
+            self.confidence.stop_below
+            or self.confidence.lookahead
+            or self.confidence.stop_thinking_above is not None
+        ):
+            raise ValueError(
+                "SCA adds up whole samples, so it takes no `stop_below`, `stop_thinking_above` or `lookahead`"
+            )
         return self
 
 

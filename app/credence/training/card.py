@@ -8,6 +8,7 @@ from credence.evaluation.intervals import shown
 _OTHER_ROWS = {
     "prefix": "all, unfinished",
     "question": "all, before the first token",
+    "thought": "thoughts, if ended there",
     "supplied": "supplied answers",
     "field": "JSON fields",
     "claim": "sentences",

@@ -23,6 +23,7 @@ from credence.training.plan import PlannedRequest
 from credence.training.recipe import Continuations
 from credence.training.rollouts import Replica, Rollout, RolloutCollector
 from credence.training.states import RecoveredStates, StateSource, TappedStates, check_states
+from credence.training.thinking import force_answers, thought_end_of
 from credence.training.tree import grow_trees
 
 logger = logging.getLogger(__name__)
@@ -86,10 +87,13 @@ class DatasetBuilder:
         )
         await collector.pilot(asks, self.concurrency)
         drawn = await collector.collect(asks, self.concurrency)
+        thought_end = thought_end_of(drawn)
+        forced = await force_answers(drawn, collector, thought_end, self.concurrency) if labelled else []
+        drawn = _without_cut_thoughts(drawn)
         trees = await grow_trees(drawn, collector, self.embedder, continuations) if labelled else []
         answers = [
             rollout
-            for rollout in chain(drawn, *trees)
+            for rollout in chain(drawn, *trees, forced)
             if rollout.ask.source.use in ("answers", "sca", "supplied")
         ]
         targets = await self._grades(answers) if labelled else await agreements(answers, self.embedder)
@@ -109,6 +113,8 @@ class DatasetBuilder:
             collector.surprisal_threshold,
             targets,
             self.grader.name if labelled else None,
+            forced=forced,
+            thought_end=thought_end,
             sentence_grades=sentences,
         )
 
@@ -154,6 +160,17 @@ class DatasetBuilder:
             else []
         )
         return dict(zip(rollouts, found, strict=True))
+
+
+def _without_cut_thoughts(drawn: list[Rollout]) -> list[Rollout]:
+    """Such an answer is neither right nor wrong. The scope tests need only its request."""
+    kept = [r for r in drawn if not r.answer.is_cut_in_thought or r.ask.source.use in ("scope", "contrast")]
+    if len(kept) < len(drawn):
+        logger.warning(
+            "%d of %d answers are left out, since their limit came in mid-thought. --max-tokens raises it",
+            *(len(drawn) - len(kept), len(drawn)),
+        )
+    return kept
 
 
 async def require_no_thinking(engine: Engine, model: str, ask: PlannedRequest) -> None:

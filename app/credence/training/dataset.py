@@ -41,11 +41,13 @@ class Dataset:
     clusters: dict[tuple[Rollout, ...], list[int]] = field(
         default_factory=dict
     )  # found once for both signals
+    forced: list[Rollout] = field(default_factory=list)  # answers after thoughts that were ended
+    thought_end: list[int] = field(default_factory=list)
     # For each sentence of a long answer. None: the reference does not say.
     sentence_grades: dict[Rollout, list[bool | None]] = field(default_factory=dict)
 
     def of_use(self, *uses: str) -> list[Rollout]:
-        return [r for r in chain(self.drawn, *self.trees) if r.ask.source.use in uses]
+        return [r for r in chain(self.drawn, *self.trees, self.forced) if r.ask.source.use in uses]
 
     @cached_property
     def answers(self) -> list[Rollout]:
@@ -95,6 +97,7 @@ class Dataset:
             "base_model": self.model,
             "revision": self.embedding.revision,
             "labelled": self.grader is not None and ("answer" in fitted or not base or base.labelled),
+            "thought_end": self.thought_end or (base.thought_end if base else []),
             "scope": scopes["answer"],
             "head_scopes": {
                 purpose: scope

@@ -100,10 +100,10 @@ class Table:
 
     def rows(self, part: str) -> np.ndarray:
         """Indices. Only the head sees continuations: they would give a few questions too much weight."""
-        use = use_of(self.purpose)
+        use, role = use_of(self.purpose), "continuation" if self.purpose == "thought" else "usual"
         own = np.flatnonzero(
             [
-                r.ask.part == part and (part == "readout" or (r.role == "usual" and r.ask.source.use == use))
+                r.ask.part == part and (part == "readout" or (r.role == role and r.ask.source.use == use))
                 for r, _ in self.places
             ]
         )
@@ -152,6 +152,8 @@ def _places(purpose: Purpose, rollout: Rollout) -> Sequence[Position]:
             return list(rollout.prefixes)
         case "question":
             return [Position(0, 0)] if 0 in rollout.states and rollout.origin == 0 else []
+        case "thought":
+            return [Position(rollout.checkpoint, 0)] if rollout.checkpoint else []
         case "claim":  # these have a table of their own
             return []
         case "field":

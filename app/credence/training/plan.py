@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -96,10 +97,20 @@ def plan_requests(
             messages = (template or RequestTemplate()).chat(question)
         else:
             messages = styled_chat(question, own, source.explained)
-        settings = (template.settings if template else {}) | question.settings
+        settings = (template.settings if template else {}) | _thinking(source, question) | question.settings
         part = parts[source.use][question.group] if source.use in parts else "calibration"
         asks.append(PlannedRequest(source, question, messages, settings, part))
     return asks
+
+
+def _thinking(source: Source, question: Question) -> Json:
+    """One of the ways in which clients turn thinking on or off. Each is a setting that the scope lists."""
+    if source.thinking_share is None:
+        return {}
+    rng = random.Random(f"thinking {question.identity}")
+    is_on = rng.random() < source.thinking_share
+    by_template: Json = {"chat_template_kwargs": {"enable_thinking": is_on}}
+    return rng.choice([by_template, {} if is_on else {"reasoning_effort": "none"}])
 
 
 def _for_claims(source: Source) -> Source:

@@ -56,6 +56,7 @@ class Recipe(BaseModel, extra="forbid"):
 
     def ask_as(self, max_tokens: int | None, temperature: float | None, samples: int | None) -> None:
         """What is given replaces each source's own setting."""
+        self.max_tokens = max_tokens or self.max_tokens
         self.out_of_scope.max_tokens = max_tokens or self.out_of_scope.max_tokens
         for source in self.sources:
             source.max_tokens = max_tokens or source.max_tokens

@@ -20,7 +20,7 @@ from credence.errors import RequestError
 from credence.long_runs import map_with_progress
 from credence.scoring.claim_features import Prompt
 from credence.scoring.fields import MAX_FIELDS
-from credence.scoring.generation import Generation, Position
+from credence.scoring.generation import Generation, Position, going_on
 from credence.scoring.json_fields import JsonField, find_fields
 from credence.scoring.positions import positions_in
 from credence.scoring.sentences import Sentence, sentences_in
@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 _SURPRISING_SHARE, _PILOT_QUESTIONS = 0.05, 100
 # Neighbouring prefixes teach much the same, so the read-out sees this share of those inside a paragraph.
 _PREFIX_SHARE = 0.4
+_FORCED_TOKENS = 768  # of an answer after thoughts that were ended
 
 Role = Literal["usual", "vote", "continuation"]
 _Result = TypeVar("_Result")
@@ -50,6 +51,7 @@ class Rollout:
     # States stay in the run file, since a large fit's would not fit in memory.
     states: dict[int, Loader]  # the last layer's, by the number of the answer's tokens before each
     tapped: Loader | None = None  # the tapped layer's, as a generation's rows
+    checkpoint: int | None = None  # where its thoughts were ended for it, in tokens
 
     @cached_property
     def is_answer(self) -> bool:
@@ -130,6 +132,30 @@ class RolloutCollector:
 
         return await self._pool.run(draw)
 
+    async def forced(self, parent: Rollout, count: int, closing: list[int]) -> Rollout | None:
+        """The answer that follows where the thoughts of `parent` are closed after `count` tokens."""
+        thoughts, origin = parent.answer.up_to(Position(count, 0)), count + len(closing)
+        said, reasoning = "".join(thoughts.tokens), thoughts.reasoning.lstrip()
+        closed = replace(
+            thoughts,
+            token_ids=thoughts.token_ids + closing,
+            logprobs=thoughts.logprobs + [0.0] * len(closing),
+            tokens=thoughts.tokens + [""] * len(closing),
+            reasoning=said[max(said.find(reasoning[:8]), 0) :],
+        )
+        if (room := min(self.room_after(parent, Position(origin, 0)), _FORCED_TOKENS)) < 1:
+            return None
+        request = going_on(parent.ask.request(temperature=parent.temperature))
+        request |= {"seed": parent.ask.question.seed + count, "max_tokens": room}
+
+        async def draw(replica: Replica) -> Rollout:
+            answer = await replica.collector.continuation(request, closed)
+            return await self._rollout(
+                replica, parent.ask, parent.temperature, "continuation", answer, origin, count
+            )
+
+        return await self._pool.run(draw)
+
     def room_after(self, rollout: Rollout, position: Position) -> int:
         in_context = self._model.context_length - 1 - len(rollout.answer.prompt_ids)
         return min(rollout.ask.source.max_tokens, in_context) - position.tokens
@@ -167,10 +193,17 @@ class RolloutCollector:
         role: Role,
         answer: Generation,
         origin: int,
+        checkpoint: int | None = None,
     ) -> Rollout:
         tapped, last_layer = await self._tapped(replica, answer)
-        rollout = Rollout(ask, temperature, role, replace(answer, rows=None), origin, {}, {}, tapped)
-        counts = [len(answer.token_ids), *(leaf.tokens for leaf in rollout.leaves)]
+        rollout = Rollout(
+            ask, temperature, role, replace(answer, rows=None), origin, {}, {}, tapped, checkpoint
+        )
+        counts = [
+            len(answer.token_ids),
+            *(leaf.tokens for leaf in rollout.leaves),
+            *filter(None, [checkpoint]),
+        ]
         if ask.source.prefixes and not ask.source.supplied:
             rollout = replace(rollout, prefixes=self._prefixes(rollout))
             counts += [0, *(position.tokens for position in rollout.prefixes)]

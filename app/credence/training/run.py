@@ -15,6 +15,7 @@ from credence.answers.embedder import Embedder
 from credence.answers.judge import open_grader
 from credence.data.run_store import RunStore
 from credence.data.template import RequestTemplate
+from credence.data.thinking import room_for_thoughts
 from credence.engines.base import ServedModel
 from credence.engines.selection import open_engines
 from credence.errors import CredenceError
@@ -83,6 +84,10 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         await (verified_scorers(engine, model.name, [base]) if base else engine.check(model))
         if not plan.template or plan.template.temperature is None:
             recipe.cover_default((await engine.sampling_defaults(model))["temperature"])
+        if not recipe.max_tokens and any(ask.question.reply is None for ask in asks):
+            room = await room_for_thoughts(engine, model, plan.template.settings if plan.template else {})
+            for source in {id(ask.source): ask.source for ask in asks}.values():
+                source.max_tokens += room
         if model.parent and (plan.lora_tasks or plan.states == "local"):
             raise CredenceError(
                 f"{model.name} is a LoRA itself, so it takes neither --lora nor --states local."

@@ -21,7 +21,7 @@ from credence import metrics
 from credence.engines.base import NEUTRAL_SAMPLING, Json, ServedModel, Tap
 from credence.engines.deltas import Chunk, Delta, joined
 from credence.engines.embedded.call_guide import CallGuide
-from credence.engines.embedded.choice import Choice
+from credence.engines.embedded.choice import Choice, ThoughtTags
 from credence.engines.embedded.grammar import Grammars
 from credence.engines.embedded.messages import template_messages
 from credence.engines.embedded.network import load_network
@@ -32,9 +32,10 @@ from credence.engines.embedded.text_completion import text_completion
 from credence.engines.embedded.token_tree import Node
 from credence.engines.embedded.tools import tool_use
 from credence.engines.prompts import Prompt
+from credence.engines.thoughts import CLOSING, OPENING
 from credence.errors import CredenceError, EngineError, RequestError, unknown_model
 
-# Tokens in the cache that all requests share, and so the longest context. 0.7 GB for the default model.
+# Tokens in the cache that all requests share, and so the longest context. 0.5 GB for the default model.
 CACHE_TOKENS = 8192
 
 # A text that is far too long is refused without the seconds that tokenizing it would take.
@@ -62,6 +63,8 @@ class EmbeddedEngine:
         self._vocabulary_size: int = network.config.vocab_size
         self._model = ServedModel(name, name, min(network.config.max_position_embeddings, cache_tokens))
         self._grammars = Grammars(self._tokenizer, self._vocabulary_size)
+        tags: Any = [self._tokenizer.backend_tokenizer.token_to_id(tag) for tag in (OPENING, CLOSING)]
+        self._thought_tags = None if None in tags else ThoughtTags(*tags)
         self._template = ChatTemplate(self._tokenizer)
         self._network = network
         self.scheduler = Scheduler(network)
@@ -221,7 +224,7 @@ class EmbeddedEngine:
         decoder, ends = self._tokenizer.backend_tokenizer, self._end_tokens
         guides = [CallGuide(use, calls, ends) if use and calls else None for _ in range(options.n)]
         return [
-            Choice(index, options, prompt, max_tokens, decoder, ends, grammar, guide)
+            Choice(index, options, prompt, max_tokens, decoder, ends, grammar, guide, self._thought_tags)
             for index, guide in enumerate(guides)
         ]
 

@@ -13,10 +13,12 @@ from credence.concurrency import map_bounded
 from credence.engines.base import Json, ServedModel, Tap, is_logprob
 from credence.engines.deltas import Chunk, Delta
 from credence.engines.http_client import HttpClient
+from credence.engines.thoughts import OPENING
 from credence.engines.vllm import tap as plugin
 from credence.engines.vllm.probes import (
     reads_spare_top_logprobs,
     require_lora_kept_apart,
+    require_open_thoughts_parsed,
     require_raw_logprobs,
     require_tapped_logprobs,
     runs_without_lora,
@@ -51,6 +53,7 @@ class VllmEngine:
         self._loras_kept_apart: set[str] = set()
         self._top_logprobs_are_safe = False
         self._prompt_logprobs_are_safe = False
+        self._splits_thoughts = False
 
     async def models(self) -> list[ServedModel]:
         reply = await self._client.call("models")
@@ -75,6 +78,9 @@ class VllmEngine:
         await require_raw_logprobs(self._client, model, probe)
         self._top_logprobs_are_safe = await reads_spare_top_logprobs(self._client, model, probe)
         self._prompt_logprobs_are_safe = await runs_without_lora(self._client, await self.models())
+        self._splits_thoughts = len(await self.tokenize(model.name, OPENING)) == 1
+        if self._splits_thoughts:
+            await require_open_thoughts_parsed(self._client, model)
 
     async def sampling_defaults(self, model: ServedModel) -> Json:
         return await sampling_defaults(self._client, model.parent or model.root)
@@ -89,7 +95,7 @@ class VllmEngine:
             reply, tapped = await self._tapping(
                 lambda body: self._client.call("chat/completions", body), self._prepared(request), tap
             )
-        parser = ReplyParser(request.get("n") or 1, tapped)
+        parser = ReplyParser(request.get("n") or 1, tapped, self._splits_thoughts)
         chunk = parser.feed(reply, "message")
         parser.flush()
         return chunk
@@ -110,7 +116,7 @@ class VllmEngine:
                 return await anext(replies, None), replies
 
             (first, replies), tapped = await self._tapping(begin, prepared, tap)
-            parser = ReplyParser(request.get("n") or 1, tapped)
+            parser = ReplyParser(request.get("n") or 1, tapped, self._splits_thoughts and not after)
             if first is not None:
                 yield parser.feed(first, text)
             async for reply in replies:

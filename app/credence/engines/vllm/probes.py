@@ -7,6 +7,7 @@ import numpy as np
 
 from credence.engines.base import MAX_ROWS_PER_READ, ServedModel, Tap, is_logprob
 from credence.engines.http_client import HttpClient
+from credence.engines.thoughts import OPENING
 from credence.engines.vllm.protocol import expecting, read_logprobs, read_request
 from credence.engines.vllm.tap import with_tap
 from credence.errors import CredenceError, UnfitEngine
@@ -39,6 +40,22 @@ async def require_raw_logprobs(client: HttpClient, model: ServedModel, prompt: l
         raise UnfitEngine(
             "The engine's logprobs are not the model's own. Start vLLM with --logprobs-mode raw_logprobs."
         )
+
+
+async def require_open_thoughts_parsed(client: HttpClient, model: ServedModel) -> None:
+    """Where the template opens the thoughts, nothing in a stream shows that its text is no answer yet."""
+    request = {"model": model.name, "messages": [{"role": "user", "content": "What is 17 times 23?"}]}
+    with expecting("a prompt and its answer"):
+        token_ids = (await client.call("../tokenize", request))["tokens"]
+        prompt = (await client.call("../detokenize", {"model": model.name, "tokens": token_ids}))["prompt"]
+        if not prompt.rstrip().endswith(OPENING):
+            return
+        reply = await client.call("chat/completions", request | {"max_tokens": 4, "temperature": 0})
+        if reply["choices"][0]["message"].get("content"):
+            raise UnfitEngine(
+                f"{model.name} thinks before it answers, and vLLM sends the thoughts as the answer. "
+                "Start vLLM with --reasoning-parser deepseek_r1."
+            )
 
 
 async def require_tapped_logprobs(client: HttpClient, model: str, prompt: list[int], tap: Tap) -> None:

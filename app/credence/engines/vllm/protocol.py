@@ -7,6 +7,7 @@ from credence.engines.base import Json, is_logprob
 from credence.errors import EngineError, UnfitEngine
 
 MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
+_TOKENIZE_FIELDS = ("tools", "chat_template", "add_generation_prompt", "continue_final_message")
 
 
 def template_fields(request: Json) -> Json:
@@ -15,7 +16,7 @@ def template_fields(request: Json) -> Json:
     arguments: Json = {name: given[name] for name in ("documents", "reasoning_effort") if name in given}
     if "reasoning_effort" in given:
         arguments["enable_thinking"] = given["reasoning_effort"] != "none"
-    fields = {name: given[name] for name in ("tools", "chat_template") if name in given}
+    fields = {name: given[name] for name in _TOKENIZE_FIELDS if name in given}
     return fields | {"chat_template_kwargs": arguments | given.get("chat_template_kwargs", {})}
 
 

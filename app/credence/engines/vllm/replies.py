@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from credence.engines.base import Json, is_logprob
 from credence.engines.deltas import Chunk, Delta
+from credence.engines.thoughts import ThoughtSplitter
 from credence.engines.vllm.protocol import MISSHAPEN, expecting
 from credence.errors import EngineError
 
@@ -120,7 +121,8 @@ class _Tapped:
 class ReplyParser:
     """Fed the chunks of one reply, or all of it, and then flushed. It raises for what is not a reply."""
 
-    def __init__(self, choices: int, tapped: bool) -> None:
+    def __init__(self, choices: int, tapped: bool, splits_thoughts: bool = False) -> None:
+        self._splitters = [ThoughtSplitter() for _ in range(choices * splits_thoughts)]
         self._unfinished = set(range(choices))
         self._tapped = [_Tapped() for _ in range(choices * tapped)]
 
@@ -167,6 +169,8 @@ class ReplyParser:
                 raise EngineError(f"The engine gave up on the answer ({reason[:20]}).")
             delta.finish_reason, delta.stop_reason = _FINISH_REASONS[reason], choice.get("stop_reason")
             self._unfinished.remove(index)
+        if self._splitters:
+            self._splitters[index].feed(delta)
         return delta
 
 
