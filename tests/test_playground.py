@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+from contextlib import asynccontextmanager
 
 import pytest
 
 from credence.adapter.format import save_adapter
+from fake_vllm import with_a_call
 from questions.arithmetic import arithmetic_questions
-from support import command, run, serve
+from support import command, eventually, run, serve
 
 pytestmark = pytest.mark.clients
 
@@ -37,53 +39,167 @@ async def page(browser):
 
 
 @pytest.fixture
-async def playground(page, fake):
-    fake.text = f"Good 🙂.\n\n{MARKUP}\n\nlonglong{3**300}."
-    fake.belief = lambda text: 0.8 if text.rstrip().endswith("🙂.") else 0.3
-    async with serve(fake.engine, [await fake.scripted_adapter()], api_keys=("secret",)) as server:
-        page.origin = server.url.removesuffix("v1")
-        await page.goto(page.origin)
-        await page.get_by_role("alert").get_by_text("API key is missing").wait_for()
-        await page.get_by_label("API key").fill("secret")
-        await page.get_by_label("Question").click()
-        await page.get_by_role("alert").wait_for(state="hidden")
-        yield page
+def opened(page, fake):
+    """Opens the page of a scripted server with these settings, and enters its key."""
+
+    @asynccontextmanager
+    async def open_page(adapter=None, **settings):
+        adapter = adapter or await fake.scripted_adapter()
+        async with serve(fake.engine, [adapter], api_keys=("secret",), **settings) as server:
+            page.origin = server.url.removesuffix("v1")
+            await page.goto(page.origin)
+            await page.get_by_role("alert").get_by_text("API key is missing").wait_for()
+            await page.get_by_label("API key").fill("secret")
+            await page.get_by_label("Question").click()
+            await page.get_by_role("alert").wait_for(state="hidden")
+            yield page
+
+    return open_page
 
 
-async def test_paragraphs_take_their_scores_as_they_come_and_follow_the_slider(playground, fake):
-    fake.reads_may_finish.clear()
-    await playground.get_by_role("button", name="Ask").click()
-    await playground.get_by_text("longlong").wait_for()
-    assert await playground.locator(".sure, .doubt").count() == 0
-    fake.reads_may_finish.set()
-    await playground.get_by_text("About 30 in 100").wait_for()
-    assert await playground.locator("#answer .text").all_inner_texts() == fake.text.split("\n\n")
-    assert await playground.locator("#answer .number").all_inner_texts() == ["▲ 0.80", "▼ 0.30", "▼ 0.30"]
-    await playground.get_by_role("slider").fill("0.2")
-    assert await playground.locator("#answer .sure").count() == 3
-    assert await playground.locator("img").count() == 0
-    assert await playground.evaluate("document.documentElement.scrollWidth") == 360
-    assert all(url.startswith(playground.origin) for url in playground.requested)
+async def ask(page, question="How many?", until=".verdict"):
+    """Asks by keyboard, and gives the text of what it waits for."""
+    turns = await page.locator("article").count()
+    await page.locator("#question").fill(question)
+    await page.locator("#question").press("Enter")
+    return await page.locator("article").nth(turns).locator(until).first.inner_text()
 
 
-async def test_a_vote_shows_its_samples_and_clusters(playground, fake):
-    fake.text = "18"
-    await playground.locator("#route").select_option("tts/self-consistency")
-    await playground.get_by_role("button", name="Ask").click()
-    await playground.locator("#verdict .number").wait_for()
-    assert await playground.locator("#samples li").count() == 8
-    assert await playground.locator("#clusters .number").all_inner_texts() == ["8 of 8, 2.40"]
+async def test_claims_are_shaded_as_they_stream_and_a_models_text_stays_text(opened, fake):
+    fake.text = f"Oslo 🙂 is **a port**. It lies in Peru.\n\n- So $x^2$ is [odd](http://a.example).\n\n{MARKUP} {3**300}"
+    fake.belief, fake.pause = lambda text: 0.2 if text.rstrip().endswith("Peru.") else 0.9, 0.01
+    async with opened(await fake.claims_adapter()) as page:
+        await ask(page, until=".claim")
+        assert await page.locator(".verdict").count() == 0
+        await page.get_by_text("have no wrong sentence").wait_for()
+        await page.locator("p", has_text="<img").wait_for()
+        assert (
+            await page.locator(".text p").first.inner_text()
+            == "Oslo 🙂 is a port.▲ 0.90 It lies in Peru.▼ 0.20"
+        )
+        assert await page.locator("strong .claim").inner_text() == "a port"
+        assert await page.locator("li .claim math msup").count() == 1
+        assert await page.locator("img, .text a").count() == 0
+        await page.get_by_role("slider").fill("0.1")
+        await page.get_by_text("▲ 0.20").wait_for()
+        assert await page.evaluate("document.documentElement.scrollWidth") == 360
+        assert all(url.startswith(page.origin) for url in page.requested)
 
 
-async def test_the_copied_command_runs_and_holds_no_key(playground, fake):
+async def test_a_conversation_keeps_its_history_its_settings_and_a_tools_result(opened, fake):
+    async with opened() as page:
+        await page.get_by_label("Temperature").fill("0.75")
+        for route in ("tts/early-stop", "chat/completions"):
+            await page.locator("#route").select_option(route)
+        await page.locator("#question").fill("Who wrote Emma?")
+        await page.get_by_role("button", name="Ask").dblclick()
+        await page.locator(".verdict").wait_for()
+        fake.spoil_chunk = with_a_call
+        assert "Calls look" in await ask(page, "When was she born?", ".call")
+        await page.get_by_text("The tool's result").wait_for()
+        await ask(page, "1775")
+    assert [chat["temperature"] for chat in fake.chats] == [0.75] * 3
+    said = [(message["role"], message["content"]) for message in fake.chats[-1]["messages"]]
+    answer = ("assistant", fake.text)
+    assert said == [
+        ("user", "Who wrote Emma?"),
+        answer,
+        ("user", "When was she born?"),
+        answer,
+        ("tool", "1775"),
+    ]
+
+
+async def test_withholding_and_cutting_say_whose_threshold_it_was(opened, fake):
+    fake.taps, fake.text = True, "It is one. It is two."
+    async with opened(abstain_below=0.7) as page:
+        assert "under the server's threshold of 0.7" in await ask(page, until=".verdict.doubt")
+    async with opened() as page:
+        await page.get_by_role("slider").fill("0.95")
+        await page.get_by_label("Use it to").select_option("abstain_below")
+        assert "Withheld: its score is under your threshold of 0.95" in await ask(page)
+        await page.get_by_label("Use it to").select_option("stop_below")
+        assert "Cut here" in await ask(page)
+        assert "two" not in await page.locator("#chat").inner_text()
+
+
+async def test_thoughts_are_folded_away_with_their_scores(opened, fake):
+    fake.taps, fake.reasoning = True, f"{'Hmm':.<60}\nSo Paris."
+    async with opened() as page:
+        await ask(page)
+        assert await page.locator(".thoughts summary").inner_text() == "Thoughts ▲ 0.50"
+        assert not await page.get_by_text("So Paris.").is_visible()
+
+
+async def test_a_stopped_answer_and_a_lost_server_are_said_plainly(opened, fake):
+    fake.text, fake.pause = "It goes on. " * 200, 0.01
+    async with opened() as page:
+        await ask(page, until="text=It goes on")
+        await page.get_by_role("button", name="Stop").click()
+        await page.get_by_text("stopped before its end").wait_for()
+        await eventually(lambda: fake.open_streams == 0)
+    await page.locator("#question").fill("Still there?")
+    await page.get_by_role("button", name="Ask").click()
+    await page.get_by_text("The server cannot be reached").wait_for()
+    assert await page.locator("#question").input_value() == "Still there?"
+
+
+async def test_a_vote_shows_whole_samples_by_cluster_and_why_it_stopped(opened, fake):
+    async with opened() as page:
+        fake.text = (
+            " ".join(f"Step {'abcdefghijkl'[n]} was checked once more." for n in range(12)) + " It is 18."
+        )
+        await page.locator("#route").select_option("tts/self-consistency")
+        await ask(page)
+        assert await page.locator(".winner li .plain").all_inner_texts() == [fake.text] * 8
+        await page.get_by_text("Chosen: 8 samples, 100% of the summed scores").wait_for()
+        assert "? 0.50" in await page.locator(".verdict").inner_text()  # this adapter has no fit for votes
+        await page.locator("#route").select_option("tts/early-stop")
+        await page.get_by_role("slider").fill("0.4")
+        await ask(page)
+        await page.get_by_text("1 sample used. Sampling stopped because a sample scored above").wait_for()
+        await page.locator("#route").select_option("confidence/sca")
+        assert "% of the mass" in await ask(page, until=".winner")
+
+
+async def test_thumbs_and_the_random_queue_reach_the_store(opened, tmp_path):
+    async with opened(store=str(tmp_path)) as page:
+        await ask(page, "First?")
+        await page.get_by_role("button", name="Wrong").click()
+        await page.get_by_role("button", name="Wrong", pressed=True).wait_for()
+        await page.get_by_role("button", name="Grade random answers").click()
+        async with page.expect_request("**/v1/feedback") as sent:
+            await page.locator(".queued").get_by_role("button", name="Right").click()
+        await page.locator(".queued").get_by_role("button", pressed=True).wait_for()
+    assert (await sent.value).post_data_json["random"] is True
+
+
+async def test_the_copied_command_follows_the_question_runs_and_holds_no_key(opened, fake):
     question = 'It\'s $(echo a) `b` \\ "c"?'
-    await playground.get_by_label("Question").fill(question)
-    await playground.get_by_role("button", name="Copy as curl").click()
-    text = await playground.locator("#curl").inner_text()
+    async with opened() as page:
+        await page.get_by_role("button", name="Copy as curl").click()
+        await page.locator("#question").fill(question)
+        text = await page.locator("#curl").inner_text()
+        _, output, _ = await run("bash", "-c", text, env=os.environ | {"CREDENCE_API_KEY": "secret"})
     assert "secret" not in text
-    _, output, _ = await run("bash", "-c", text, env=os.environ | {"CREDENCE_API_KEY": "secret"})
     assert output.endswith("data: [DONE]\n\n")
     assert fake.chats[-1]["messages"][0]["content"] == question
+
+
+async def test_an_example_gets_a_real_models_answer_and_score(page, server):
+    await page.goto(server.url.removesuffix("v1"))
+    await page.locator("#model option").wait_for(state="attached")
+    await page.get_by_role("button", name="A fact").click()
+    assert "in 100 answers like this are right" in await page.locator(".verdict").inner_text(timeout=120_000)
+    assert "Austen" in await page.locator(".text").last.inner_text()
+
+
+async def test_the_apis_page_needs_no_other_site_and_takes_a_key(opened):
+    async with opened() as page:
+        await page.get_by_role("link", name="API").click()
+        await page.get_by_role("button", name="Authorize").first.wait_for()
+        await page.get_by_text("/v1/confidence/sca").wait_for()
+    assert all(url.startswith((page.origin, "data:")) for url in page.requested)
 
 
 async def test_the_report_stands_alone_and_shows_text_as_text(page, fake, tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from credence.scoring.confidence import Checkpoint, Claim, Confidence, Reason, Segment, Signal
 
@@ -23,12 +23,15 @@ __all__ = [
 class Cluster(BaseModel):
     answer: str | None
     count: int
-    weight: float
+    weight: float = Field(description="The sum of its samples' scores, which is no probability.")
+    chosen: bool = Field(False, description="The reply's answer is from this cluster.")
 
 
 class Sample(BaseModel):
-    answer: str | None
+    answer: str | None = Field(description="Whole once the vote has ended, and until then its beginning.")
     score: float | None
+    calibrated: bool = False
+    cluster: int | None = Field(None, description="Its place in `clusters`.")
 
 
 class Vote(BaseModel):

@@ -1,19 +1,10 @@
-"""The page at `/`."""
+"""The chat page at `/`. Its files are in static/, and `markdown.py` lays out the text that it shows."""
 
-import base64
-import hashlib
-import re
-from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
-
-@cache
-def page() -> tuple[str, dict[str, str]]:
-    """With headers that let it run its own script and style, and reach its own server, and nothing else."""
-    html = files(__name__).joinpath("index.html").read_text(encoding="utf-8")
-    own = [
-        f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
-        for tag, content in re.findall(r"<(script|style)[^>]*>(.*?)</\1>", html, re.DOTALL)
-    ]
-    policy = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'", *own]
-    return html, {"Content-Security-Policy": "; ".join(policy)}
+FOLDER = Path(__file__).with_name("static")
+# The page may run its own files and reach its own server, and nothing else.
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+}

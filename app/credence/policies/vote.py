@@ -45,15 +45,24 @@ async def hold_vote(
     state = VoteState(temperature_of(job.request), drawer.clusters.among_options)
     voters: list[Sample] = []
     others: list[Sample] = []
-    stop_reason = None
+    ballot, stop_reason = 0, None
 
     def summary(reason: str | None) -> Vote:
+        order = (-state.weights()).argsort(kind="stable").tolist() if voters else []
         return Vote(
             samples_used=len(voters) + len(others),
             samples_failed=drawer.failed,
             stop_reason=reason,
-            clusters=_clusters(state, voters),
-            samples=[types.Sample(answer=s.text[:_EXCERPT], score=s.confidence.score) for s in voters],
+            clusters=_clusters(state, voters, order, ballot if reason else None),
+            samples=[
+                types.Sample(
+                    answer=voter.text[: None if reason else _EXCERPT],
+                    score=voter.confidence.score,
+                    calibrated=voter.confidence.calibrated,
+                    cluster=order.index(own.cluster),
+                )
+                for voter, own in zip(voters, state.ballots, strict=True)
+            ],
         )
 
     async with aclosing(drawer.draws(indices, plan.at_once)) as draws:
@@ -107,15 +116,16 @@ def _confidence_of_long(own: Confidence, job: Job, others: list[float]) -> Confi
     return own.with_score(score, job.scorer.doubt_of("long_vote", own, tap))
 
 
-def _clusters(state: VoteState, voters: list[Sample]) -> list[Cluster]:
+def _clusters(state: VoteState, voters: list[Sample], order: list[int], chosen: int | None) -> list[Cluster]:
     if not voters:
         return []
     counts, weights = state.counts(), state.weights()
     return [
         Cluster(
-            answer=voters[state.best_of(int(cluster))].text,
+            answer=voters[state.best_of(cluster)].text,
             count=int(counts[cluster]),
             weight=round(float(weights[cluster]), 4),
+            chosen=chosen is not None and state.ballots[chosen].cluster == cluster,
         )
-        for cluster in (-weights).argsort(kind="stable")
+        for cluster in order
     ]

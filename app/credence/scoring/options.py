@@ -49,6 +49,11 @@ class ConfidenceOptions(_Closed):
         "withhold", description="What a threshold does with an answer whose score is not calibrated."
     )
 
+    def asks_for(self, name: str) -> bool:
+        """Whether an option would change anything. A threshold to stay above does nothing at 0."""
+        value = getattr(self, name)
+        return value != ConfidenceOptions.model_fields[name].default and (value != 0 or "above" in name)
+
     @model_validator(mode="after")
     def _segments_are_there_to_act_on(self) -> Self:
         if self.segments == "none" and (self.lookahead or self.stop_below):

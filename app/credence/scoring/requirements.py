@@ -6,32 +6,40 @@ from credence.errors import RequestError
 from credence.scoring.options import ConfidenceOptions
 from credence.scoring.scorer import Scorer
 
+_DATA_FOR = {
+    "lookahead": "graded answers of several segments",
+    "stop_below": "graded answers of several segments",
+    "stop_thinking_above": "graded answers of a model that thinks",
+    "fields": "JSON answers",
+}
+
+
+def options_of(scorer: Scorer) -> list[str]:
+    """Those that need a head, and whose head the scorer has."""
+    is_labelled = bool(scorer.adapter and scorer.adapter.labelled)
+    found = dict.fromkeys(("abstain_below", "escalate_below"), is_labelled)
+    found |= dict.fromkeys(("lookahead", "stop_below"), is_labelled and bool(scorer.segment_fit))
+    found["stop_thinking_above"] = is_labelled and scorer.has("thought")
+    found |= {"fields": scorer.has("field"), "claims": scorer.is_tapped("claim")}
+    return [name for name, is_there in found.items() if is_there]
+
 
 def require_support(scorer: Scorer, request: Json, options: ConfidenceOptions) -> None:
-    adapter, settings = scorer.adapter, settings_of(request)
-    for name in ("lookahead", "stop_below"):
-        if getattr(options, name) and not (adapter and scorer.segment_fit and adapter.labelled):
-            raise _needs(name, "graded answers of several segments", scorer)
-    if options.lookahead and settings:
-        raise RequestError(f"`lookahead` cannot go with `{min(settings)}`.", param="confidence.lookahead")
     if options.fields and not wants_json(request):
         raise RequestError("`fields` needs a JSON `response_format`, or `tools`.", param="confidence.fields")
-    if options.fields and not scorer.has("field"):
-        raise _needs("fields", "JSON answers", scorer)
-    if options.stop_thinking_above is not None:
-        if not (adapter and adapter.labelled and scorer.has("thought")):
-            raise _needs("stop_thinking_above", "graded answers of a model that thinks", scorer)
-        if wants_json(request):  # the answer is a plain continuation, which no schema or parser follows
-            raise RequestError(
-                "`stop_thinking_above` cannot go with `tools` or a JSON `response_format`.",
-                param="confidence.stop_thinking_above",
-            )
+    for name in _DATA_FOR:
+        if options.asks_for(name) and name not in options_of(scorer):
+            raise _needs(name, _DATA_FOR[name], scorer)
+    settings = settings_of(request)
+    if options.lookahead and settings:
+        raise RequestError(f"`lookahead` cannot go with `{min(settings)}`.", param="confidence.lookahead")
+    if options.asks_for("stop_thinking_above") and wants_json(request):  # no schema follows a continuation
+        raise RequestError(
+            "`stop_thinking_above` cannot go with `tools` or a JSON `response_format`.",
+            param="confidence.stop_thinking_above",
+        )
     if options.claims:
         require_claims(scorer)
-    if options.prior:
-        raise RequestError(
-            "`prior` is for supplied answers, at /v1/confidence/score.", param="confidence.prior"
-        )
     if options.method == "stated":
         scorer.lora_for("stated", "confidence.method")
         if options.max_error:

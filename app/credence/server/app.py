@@ -4,57 +4,58 @@ from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
-from starlette.responses import HTMLResponse
+from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from credence import metrics, playground
-from credence.engines.base import Json
+from credence import metrics
 from credence.errors import CredenceError, RequestError
 from credence.server.delivery import as_credence_error, error_response
+from credence.server.description import describe
 from credence.server.middleware import observed, with_keys
 from credence.server.origins import with_origin_checks
+from credence.server.replies import Status
 from credence.server.routes.feedback import feedback_routes
-from credence.server.routes.table import describe, endpoints_of, model_routes
+from credence.server.routes.models import model_routes
+from credence.server.routes.playground import FILES, playground_routes
+from credence.server.routes.table import endpoints_of
 from credence.server.service import Service
 from credence.settings import ServerSettings
 
 
 def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
-    app = FastAPI(title="Credence", version=version("credence"), redoc_url=None)
+    app = FastAPIOffline(title="Credence", version=version("credence"), redoc_url=None)
     endpoints, models = endpoints_of(service), model_routes(service)
     feedback = feedback_routes(service)
     # Routes are tried in order, and these are the busy ones.
     app.router.routes[:0] = posts = [Route(e.route, e, methods=["POST"]) for e in endpoints]
 
-    @app.get("/", include_in_schema=False)
-    async def playground_page() -> Response:
-        html, headers = playground.page()
-        return HTMLResponse(html, headers=headers)
-
     @app.get("/health")
-    async def health() -> Json:
+    async def health() -> Status:
         """The process is alive."""
-        return {"status": "ok"}
+        return Status(status="ok")
 
     @app.get("/ready")
-    async def ready() -> Json:
+    async def ready() -> Status:
         """A replica answers, and its adapters have passed their canaries."""
         service.gateway.scorer(None)
-        return {"status": "ready"}
+        return Status(status="ready")
 
     if settings.metrics_port is None:
 
-        @app.get("/metrics")
+        @app.get("/metrics", response_class=PlainTextResponse)
         def prometheus_metrics() -> Response:
             return Response(generate_latest(metrics.registry()), media_type=CONTENT_TYPE_LATEST)
 
     app.include_router(models)
     app.include_router(feedback)
+    app.include_router(playground_routes(service))
+    app.mount("/playground", FILES)
     for kind in (CredenceError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _error_response)
 

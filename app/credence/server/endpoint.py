@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
@@ -29,10 +30,20 @@ _Body = TypeVar("_Body", bound=Body)
 
 
 @dataclass(frozen=True)
+class About:
+    """What the API's description says of a route."""
+
+    summary: str
+    example: Json
+    reply: type[BaseModel]
+    event: type[BaseModel] | None = None  # of its stream
+
+
+@dataclass(frozen=True)
 class Endpoint(Generic[_Body]):
     """A bare ASGI application, so that a disconnect can cancel its work."""
 
-    summary: str
+    about: About
     service: Service
     route: str
     shape: type[_Body]

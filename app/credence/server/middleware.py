@@ -23,6 +23,7 @@ logger = logging.getLogger("credence.requests")
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _CLIENT_HUNG_UP = 499  # nginx's
 API_KEY = "credence.api_key"  # where an ASGI scope holds the key that was accepted
+LAYOUT_ROUTE = "/playground/layout"  # it needs a key, and is no part of the API's logs and counts
 
 
 def _is_api(scope: Scope) -> bool:
@@ -34,7 +35,7 @@ def with_keys(app: ASGIApp, keys: Sequence[str]) -> ASGIApp:
     digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if _is_api(scope):
+        if _is_api(scope) or scope.get("path") == LAYOUT_ROUTE:
             scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
             given = hashlib.sha256(key.encode("latin-1")).digest()
             matches = sum(hmac.compare_digest(given, digest) for digest in digests)

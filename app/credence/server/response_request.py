@@ -31,6 +31,8 @@ _TRANSLATED = (
 class ResponseRequest(Body):
     """Fields that are not named here mean what they do in a chat request."""
 
+    refused_options = ChatRequest.refused_options
+
     input: SkipValidation[str | list[Json]]
     instructions: str | None = None
     confidence: SkipValidation[ConfidenceOptions | bool | None] = None

@@ -1,7 +1,7 @@
 """What a request may hold. Fields that are not named here go to the engine unchecked."""
 
 import asyncio
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import pydantic_core
 from pydantic import (
@@ -93,6 +93,9 @@ _Name = Annotated[str, Field(max_length=1024)]
 
 class Body(_Open):
     """The fields that every route reads."""
+
+    # The options of `confidence` that the route refuses, each with the reason. "false" stands for itself.
+    refused_options: ClassVar[dict[str, str]] = {}
 
     model: _Name | None = None
     stream: bool | None = None
@@ -196,6 +199,8 @@ class Generating(Body):
 
 
 class ChatRequest(Generating):
+    refused_options = {"prior": "`prior` is for supplied answers, at /v1/confidence/score"}
+
     messages: _Messages
     confidence: Annotated[ConfidenceOptions | None, BeforeValidator(_small)] = Field(
         ConfidenceOptions(), description="`false` turns scoring off."
@@ -209,6 +214,14 @@ class ChatRequest(Generating):
     @classmethod
     def _switch(cls, value: Any) -> Any:
         return None if value is False else {} if value is True or value is None else value
+
+    @model_validator(mode="after")
+    def _takes_its_options(self) -> Self:
+        given = self.confidence
+        for name in filter(given.asks_for, given.model_fields_set) if given else ["false"]:
+            if name in self.refused_options:
+                raise ValueError(self.refused_options[name])
+        return self
 
     @model_validator(mode="after")
     def _alternatives_have_logprobs(self) -> Self:
@@ -272,18 +285,16 @@ class CompletionRequest(Generating):
 
 
 class _SamplingRequest(ChatRequest):
-    max_samples: int = Field(8, ge=1, le=MAX_SAMPLES)
+    refused_options = ChatRequest.refused_options | {
+        "false": "this route weighs samples by their scores, so `confidence` cannot be false",
+        "method": "this route is calibrated for the method `cnf` alone",
+        **{
+            name: f"`{name}` is for a single answer, so it belongs to the chat route"
+            for name in ("fields", "escalate_below")
+        },
+    }
 
-    @model_validator(mode="after")
-    def _is_scored(self) -> Self:
-        if self.confidence is None:
-            raise ValueError("this route weighs samples by their scores, so `confidence` cannot be false")
-        if self.confidence.method != "cnf":
-            raise ValueError("this route is calibrated for the method `cnf` alone")
-        for name in ("fields", "escalate_below"):
-            if getattr(self.confidence, name):
-                raise ValueError(f"`{name}` is for a single answer, so it belongs to the chat route")
-        return self
+    max_samples: int = Field(8, ge=1, le=MAX_SAMPLES)
 
     @property
     def samples_a_choice(self) -> int:
@@ -306,35 +317,31 @@ class EarlyStopRequest(VoteRequest):
 
 
 class ScaRequest(_SamplingRequest):
+    refused_options = _SamplingRequest.refused_options | {
+        "max_error": "`max_error` has no evidence on this route, so use `abstain_below`",
+        **{
+            name: f"SCA adds up whole samples, so it takes no `{name}`"
+            for name in ("stop_below", "stop_thinking_above", "lookahead", "claims")
+        },
+    }
+
     max_samples: int = Field(10, ge=1, le=MAX_SAMPLES)
     tau: float = Field(0.0, ge=0, le=1, description="Clusters with less mass are left out of the sum.")
     stream: Literal[False] | None = None
     n: Literal[1] | None = None
 
-    @model_validator(mode="after")
-    def _samples_are_whole(self) -> Self:
-        if self.confidence and (
-            self.confidence.stop_below
-            or self.confidence.lookahead
-            or self.confidence.stop_thinking_above is not None
-        ):
-            raise ValueError(
-                "SCA adds up whole samples, so it takes no `stop_below`, `stop_thinking_above` or `lookahead`"
-            )
-        return self
-
 
 class ScoreRequest(ChatRequest):
+    refused_options = dict.fromkeys(
+        {"false", *ConfidenceOptions.model_fields} - {"segments", "claims", "prior"},
+        "this route generates nothing, so `confidence` takes `segments`, `claims` and `prior` alone",
+    )
+
     stream: Literal[False] | None = None
 
     @model_validator(mode="after")
-    def _generates_nothing(self) -> Self:
+    def _has_a_question(self) -> Self:
         _require_question(self.messages)
-        given = self.confidence.model_dump(exclude_defaults=True) if self.confidence else None
-        if given is None or given.keys() - {"segments", "claims", "prior"}:
-            raise ValueError(
-                "this route generates nothing, so `confidence` takes `segments`, `claims` and `prior` alone"
-            )
         return self
 
 

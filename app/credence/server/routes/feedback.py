@@ -12,6 +12,7 @@ from credence.scoring.generation import Generation
 from credence.server.admission import read_body
 from credence.server.ledger import Ledger
 from credence.server.middleware import API_KEY
+from credence.server.replies import Deleted, Graded, Queue
 from credence.server.schemas import MAX_CHOICES
 from credence.server.service import Service
 
@@ -39,7 +40,7 @@ def feedback_routes(service: Service) -> APIRouter:
     body = {"required": True, "content": {"application/json": {"schema": Feedback.model_json_schema()}}}
 
     @router.post("/v1/feedback", openapi_extra={"requestBody": body})
-    async def grade_an_answer(request: Request) -> Json:
+    async def grade_an_answer(request: Request) -> Graded:
         books = ledger()
         with service.admission.ticket() as ticket:
             try:
@@ -48,9 +49,9 @@ def feedback_routes(service: Service) -> APIRouter:
                 raise RequestError.from_validation(error, "Invalid request") from None
             ticket.hold(1)
             await books.grade(_stored_id(given.id), given.index, _key(request), given.right, given.random)
-        return {"object": "feedback"} | given.model_dump(exclude={"random"})
+        return Graded(id=given.id, right=given.right, index=given.index)
 
-    @router.get("/v1/feedback/queue")
+    @router.get("/v1/feedback/queue", responses={200: {"model": Queue}})
     async def draw_answers_to_grade(request: Request, limit: str = "20") -> Json:
         if not (re.fullmatch("[0-9]{1,3}", limit) and 0 < int(limit) <= _MOST_DRAWN):
             raise RequestError(f"`limit` must be a number from 1 to {_MOST_DRAWN}.", param="limit")
@@ -62,11 +63,11 @@ def feedback_routes(service: Service) -> APIRouter:
             }
 
     @router.delete("/v1/feedback/{identity}")
-    async def delete_an_answer(request: Request, identity: str) -> Json:
+    async def delete_an_answer(request: Request, identity: str) -> Deleted:
         with service.admission.ticket() as ticket:
             ticket.hold(1)
             await ledger().delete(_stored_id(identity), _key(request))
-        return {"id": identity, "object": "feedback", "deleted": True}
+        return Deleted(id=identity)
 
     return router
 
