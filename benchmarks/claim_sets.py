@@ -43,7 +43,9 @@ SETS = {
 def requests_of(name, data_dir, adapter):
     """`fit` is the set that the shipped head was fitted on. A name may end in `:N`, for so many prompts."""
     if name == "fit":
-        return plan_requests(load_recipe(Path(f"{adapter.name}-claims.toml")), Path(data_dir))
+        recipe = load_recipe(Path(f"{adapter.name}-claims.toml"))
+        recipe.sources = [source for source in recipe.sources if not (source.supplied or source.contrast)]
+        return [ask for ask in plan_requests(recipe, Path(data_dir)) if ask.source.claims]
     name, _, count = name.partition(":")
     sources, task = SETS[name]
     recipe = Recipe(sources=[Source(**source) for source in sources], out_of_scope={"requests": 0})

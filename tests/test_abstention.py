@@ -78,6 +78,13 @@ async def test_nothing_of_a_withheld_answer_leaks(api, route, stream):
     assert str(ord("☃")) not in written
 
 
+async def test_the_bound_rests_on_the_held_out_records_and_not_on_those_that_calibrated(fake):
+    worse = records(0, 1, (0.99, 40, 20), (0.6, 30, 30), (0.1, 0, 200))
+    async with scripted_api(fake, PARTS | {"evidence": Evidence(calibration=RECORDS, held_out=worse)}) as api:
+        with pytest.raises(RequestError, match="smallest `max_error`"):
+            await abstains(api, "chat/completions", temperature=0, confidence={"max_error": 0.2})
+
+
 async def test_sca_withholds_its_clusters_answers(api):
     reply = await api.call(SCA, ASK | {"max_samples": 2, "confidence": {"abstain_below": 0.9}})
     assert reply["confidence"]["abstained"]

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from credence.data.collector import Collector, require_same_model
 from credence.data.run_store import RunStore
 from credence.data.source import Source
 from credence.errors import CredenceError, EngineError
+from credence.evaluation.intervals import score_metrics
 from credence.evaluation.metrics import auroc
 from credence.scoring.matching import shipped_adapters
 from credence.shipped import RECIPES
@@ -26,6 +28,7 @@ from credence.training.readout import fit_calibrator, fit_readout
 from credence.training.recipe import load_recipe
 from credence.training.rollouts import RolloutCollector
 from credence.training.rows import choose_rows
+from credence.training.scope_tests import fit_scope_tests
 from credence.training.splits import split_groups
 from credence.training.states import RecoveredStates, TappedStates, check_states
 from questions.facts import fact_questions
@@ -193,3 +196,30 @@ def test_a_run_file_from_a_later_release_is_left_alone(tmp_path):
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(CredenceError, match="run format 2"):
         RunStore(tmp_path / "run")
+
+
+def test_a_scope_test_flags_new_requests_of_its_family_and_hardly_any_question():
+    rng = np.random.default_rng(0)
+
+    def states(count, shift):
+        return rng.standard_normal((count, 6)) + shift * np.eye(6)[0]
+
+    def request(number, family):
+        return SimpleNamespace(ask=SimpleNamespace(question=SimpleNamespace(group=str(number)))), family
+
+    requests = [request(n, "poems" if n >= 1000 else "") for n in range(1100)]
+    tests, found = fit_scope_tests(np.vstack([states(1000, 0), states(100, 4)]), requests)
+    assert list(tests) == ["poems"]
+    assert (tests["poems"](states(2000, 4)) > 0.5).mean() > 0.9
+    assert max((tests["poems"](states(2000, 0)) > 0.5).mean(), found["questions_flagged"]) < 0.025
+
+
+def test_a_baseline_that_ranks_backwards_is_turned_round_and_calibrated():
+    rng = np.random.default_rng(0)
+    labels = rng.random(2000) < 0.3
+    backwards = expit(4 - labels + rng.standard_normal(2000))
+    found = score_metrics(labels, rng.random(2000), {"asking": backwards}, np.arange(2000))["baselines"][
+        "asking"
+    ]
+    assert found["auroc"] == pytest.approx(1 - auroc(labels, backwards), abs=1e-3)
+    assert found["ece"] < 0.03

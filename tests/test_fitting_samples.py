@@ -140,8 +140,8 @@ def test_savings_count_only_the_tokens_after_a_cut():
     assert (result["threshold"], result["right_cut"], result["saved"]) == (0.5, 0.05, round(20 / 60, 4))
 
 
-def test_each_answer_counts_once_at_each_place():
+def test_each_answer_counts_once_at_each_place_before_its_end():
     result = summarise_segments([steps(True, [0.2, 0.9], "a"), steps(False, [0.4] * 9, "b")])
     row = result["signals"][STREAMED]
-    assert [row[place]["auroc"] for place in ("first", "last_but_one", "last", "average")] == [0, 0, 1, 0.4]
-    assert result["gains"]["over_logprobs"]["value"] == -0.1
+    assert [row[place]["auroc"] for place in ("first", "last_but_one", "last", "average")] == [0, 0, 1, 0]
+    assert result["gains"]["over_logprobs"]["value"] == -0.5

@@ -38,11 +38,11 @@ def test_repeating_each_questions_answer_does_not_narrow_the_interval():
 
 
 def test_the_gain_is_over_the_best_baseline():
-    logprobs = [[-0.1] * 30, [-0.2] * 30, [-1.0], [-2.0]]  # only the sum ranks these wrongly
+    logprobs = [[-0.1] * 5, [-0.2] * 30, [-1.0], [-2.0]]  # only the sum ranks these wrongly
     labels = np.array([True, True, False, False])
     result = score_metrics(labels, np.array([0.9, 0.2, 0.3, 0.1]), logprob_baselines(logprobs), np.arange(4))
     assert (result["auroc"], result["gain"]) == (0.75, -0.25)
-    assert result["baselines"]["sequence"]["auroc"] == 0
+    assert result["baselines"]["sequence"]["auroc"] == 0.5
 
 
 def test_there_is_no_auroc_without_both_kinds_of_answer():

@@ -66,7 +66,8 @@ async def ask(page, question="How many?", until=".verdict"):
 
 
 async def test_claims_are_shaded_as_they_stream_and_a_models_text_stays_text(opened, fake):
-    fake.text = f"Oslo 🙂 is **a port**. It lies in Peru.\n\n- So $x^2$ is [odd](http://a.example).\n\n{MARKUP} {3**300}"
+    fake.text = "Oslo 🙂 is **a port**. It lies in Peru.\n\n- So $x^2$ is [odd](http://a.example).\n\n"
+    fake.text += f"{MARKUP} {3**300}"
     fake.belief, fake.pause = lambda text: 0.2 if text.rstrip().endswith("Peru.") else 0.9, 0.01
     async with opened(await fake.claims_adapter()) as page:
         await ask(page, until=".claim")
@@ -145,7 +146,7 @@ async def test_a_stopped_answer_and_a_lost_server_are_said_plainly(opened, fake)
 
 
 async def test_a_vote_shows_whole_samples_by_cluster_and_why_it_stopped(opened, fake):
-    async with opened() as page:
+    async with opened(await fake.scripted_adapter(votes=None)) as page:
         fake.text = (
             " ".join(f"Step {'abcdefghijkl'[n]} was checked once more." for n in range(12)) + " It is 18."
         )

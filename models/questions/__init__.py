@@ -1,1 +1,1 @@
-"""The scripts that build the question files of the shipped recipes. docs/fitting.md describes them."""
+"""The scripts that build the question files of the shipped recipes. docs/how-it-works.md describes them."""

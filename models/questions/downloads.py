@@ -1,6 +1,6 @@
 """Each public set, from where its authors publish it to the plain rows that the builders take.
 
-Sets on GitHub are pinned to a commit. docs/fitting.md says what has been run.
+Sets on GitHub are pinned to a commit. docs/how-it-works.md says what has been run.
 """
 
 import csv

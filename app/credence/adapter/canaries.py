@@ -12,7 +12,7 @@ from credence.concurrency import gather_or_cancel, map_bounded
 from credence.engines.base import Engine, Json, Tap
 from credence.hashing import digest
 
-# Root mean square change of a read, in nats. docs/adapters.md has the measurements behind it.
+# Root mean square change of a read, in nats. docs/how-it-works.md has the measurements behind it.
 TOLERANCE = 0.3
 # The same for the tap's rows, over their own root mean square. Rows of another token differ by about 1.
 TAP_TOLERANCE = 0.3

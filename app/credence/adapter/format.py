@@ -1,4 +1,4 @@
-"""The adapter: what turns one model's states into probabilities. docs/adapters.md has the format."""
+"""The adapter: what turns one model's states into probabilities. docs/how-it-works.md has the format."""
 
 import json
 from collections.abc import Iterable

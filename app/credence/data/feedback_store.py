@@ -1,4 +1,4 @@
-"""Served answers and their grades, in SQLite or PostgreSQL. docs/feedback.md has the format."""
+"""Served answers and their grades, in SQLite or PostgreSQL. docs/own-data.md has the format."""
 
 import os
 import time

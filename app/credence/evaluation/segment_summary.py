@@ -3,12 +3,12 @@
 import numpy as np
 
 from credence.engines.base import Json
-from credence.evaluation.intervals import rounded
+from credence.evaluation.intervals import platt_scaled, rounded
 from credence.evaluation.metrics import auroc, bootstrap_interval, brier, ece
 from credence.evaluation.segment_rows import ASKED, LOOKAHEAD, REVISED, STREAMED, SegmentRow
 
-# Every answer counts once at each of these shares of the way from its first segment to its last. Pooling
-# all segments would count long answers more, and those are mostly wrong.
+# Every answer counts once at each of these shares of the way from its first segment to its last but one.
+# The last has the finished answer's score. Pooling all segments would count long answers more.
 _PLACES = np.linspace(0, 1, 5)
 MOST_RIGHT_CUT = 0.05
 _CURVE = np.arange(26) / 50
@@ -17,9 +17,11 @@ _CURVE = np.arange(26) / 50
 def summarise_segments(trials: list[SegmentRow]) -> Json:
     labels, groups = np.array([t.right for t in trials]), np.array([t.group for t in trials])
     spread = {
-        name: np.array([t.signals[name][np.round(_PLACES * (len(t.tokens) - 1)).astype(int)] for t in trials])
+        name: np.array([t.signals[name][np.round(_PLACES * (len(t.tokens) - 2)).astype(int)] for t in trials])
         for name in trials[0].signals
     }
+    for name in (name for name in spread if _is_baseline(name)):
+        spread[name] = np.column_stack([platt_scaled(labels, column) for column in spread[name].T])
     everything = np.arange(len(trials))
 
     def mean_auroc(name: str, rows: np.ndarray = everything) -> float:
@@ -41,7 +43,11 @@ def summarise_segments(trials: list[SegmentRow]) -> Json:
 
     def row(name: str) -> Json:
         places = {"first": 0, "last_but_one": -2, "last": -1}
-        figures = {place: at(np.array([[t.signals[name][i] for t in trials]])) for place, i in places.items()}
+        columns = {place: np.array([t.signals[name][i] for t in trials]) for place, i in places.items()}
+        figures = {
+            place: at((platt_scaled(labels, column) if _is_baseline(name) else column)[None])
+            for place, column in columns.items()
+        }
         # Hindsight comes too late to stop anything.
         return figures | {
             "average": at(spread[name].T),
@@ -64,6 +70,10 @@ def summarise_segments(trials: list[SegmentRow]) -> Json:
         "gains": gains,
         "signals": {name: row(name) for name in spread},
     }
+
+
+def _is_baseline(name: str) -> bool:
+    return name not in (STREAMED, LOOKAHEAD, REVISED)
 
 
 def savings(trials: list[SegmentRow], name: str) -> Json | None:

@@ -9,7 +9,7 @@ from credence.errors import CredenceError
 from credence.evaluation.baselines import logprob_baselines
 from credence.evaluation.client import EvalRow
 from credence.evaluation.costly_baselines import Signal
-from credence.evaluation.intervals import measure, rounded, score_metrics
+from credence.evaluation.intervals import measure, platt_scaled, rounded, score_metrics
 from credence.evaluation.thresholds import threshold_rows
 
 
@@ -34,7 +34,7 @@ def summarise(trials: list[EvalRow], asked: int, costly: list[dict[str, Signal]]
     labels, groups = np.array([t.right for t in trials]), np.array([t.question.group for t in trials])
     forecasts = np.array([trial.question_score for trial in trials], dtype=float)
     of_costly = {
-        name: measure(labels, np.array([signal.value for signal in column]), groups)
+        name: measure(labels, platt_scaled(labels, np.array([signal.value for signal in column])), groups)
         | {
             cost: rounded(float(np.mean([getattr(s, cost) for s in column])))
             for cost in ("read_tokens", "generated_tokens")

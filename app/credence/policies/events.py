@@ -27,9 +27,9 @@ class PartScored:
 
     @property
     def confidence(self) -> Json:
-        """As a stream shows it."""
+        """As a stream shows it. `segments` is always there, so a client that reads only that needs no test."""
         name = {Segment: "segments", Claim: "claims", Checkpoint: "thoughts"}[type(self.part)]
-        return {name: [self.part.model_dump(exclude={"revised_score"})]}
+        return {"segments": []} | {name: [self.part.model_dump(exclude={"revised_score"})]}
 
 
 @dataclass(slots=True)

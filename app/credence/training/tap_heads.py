@@ -1,6 +1,6 @@
 """Tap heads from a table of examples: fitted anew, or adapted, with their scope tests and canaries."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -40,17 +40,14 @@ class _Reduction:
 
 def fit_tap_head(table: Table, rows: np.ndarray, settings: "TapSettings | None" = None) -> TapHead:
     """An uncalibrated head, from the table's `rows`."""
-    from credence.training.tap_training import TapSettings, train_tap_head  # torch takes seconds to import
+    from credence.training.tap_training import settings_for, train_tap_head  # torch takes seconds to import
 
-    settings = settings or TapSettings()
-    if table.purpose == "question":  # it has one state
-        settings = replace(settings, pools=("before",), attention_pools=0)
     return train_tap_head(
         lambda index: table.tap_inputs(rows[index]),
         table.targets[rows],
         table.groups[rows],
         TAP_FEATURES[table.purpose],
-        settings,
+        settings or settings_for(table.purpose),
     )
 
 

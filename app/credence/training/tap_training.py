@@ -12,6 +12,7 @@ import torch
 from sklearn.model_selection import GroupKFold
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from credence.adapter.feature_names import Purpose
 from credence.adapter.tap_head import Matrix, Pool, TapHead, log_surprisal, pool_weights
 from credence.scoring.heads import TapInputs
 
@@ -31,6 +32,12 @@ class TapSettings:
     learning_rate: float = 0.01  # over the square root of the width, for the weights on states
     key_speed: float = 3.0  # keys learn this much faster, or attention would stay even
     penalty: float = 100.0  # of the ridge, against the summed cross-entropy
+
+
+def settings_for(purpose: Purpose) -> TapSettings:
+    if purpose == "question":  # it has one state
+        return TapSettings(pools=("before",), attention_pools=0)
+    return TapSettings()
 
 
 @dataclass(frozen=True)

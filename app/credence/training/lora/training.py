@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
 
 from credence.adapter.canaries import record_canaries
 from credence.adapter.lora import Lora, Vocabulary, find_vocabulary, pair_logit, stated_logit
@@ -35,6 +34,7 @@ from credence.training.rollouts import Rollout
 
 # A prompt's further answers teach the LoRA little, and each costs a forward and a backward pass.
 _MOST_ANSWERS_A_QUESTION = 3
+_PROGRESS = "lora-progress.pt"
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,9 @@ class Trainer:
         lora = Lora(
             name=self.tuner.save(self.out, model), tasks=list(self.tasks), canaries=canaries, **dict(words)
         )
-        return lora, await self._calibrate(lora, words) if self.dataset.grader else {}
+        held_out = await self._calibrate(lora, words) if self.dataset.grader else {}
+        (self.out / _PROGRESS).unlink(missing_ok=True)
+        return lora, held_out
 
     async def train(self, whole: Fitted, words: Vocabulary) -> Grace | None:
         rollouts = [rollout for rollout, _ in whole.table.places]
@@ -80,11 +82,12 @@ class Trainer:
             total = grace.loss(pack, states) if grace else 0.0
             if taught := [index for index in pack.paths if index >= len(answers)]:
                 logits = self.tuner.logits(states[[pack.paths[index][-1] for index in taught]])
-                wanted = [lessons[index - len(answers)].next_token for index in taught]
-                total = total + cross_entropy(logits, torch.tensor(wanted, device=logits.device))
+                own = [lessons[index - len(answers)] for index in taught]
+                losses = [-row[e.rows].log_softmax(0)[e.wanted] for row, e in zip(logits, own, strict=True)]
+                total = total + torch.stack(losses).mean()
             return torch.as_tensor(total)
 
-        self.tuner.train(batches, loss, self.epochs, [grace.change] if grace else [])
+        self.tuner.train(batches, loss, self.epochs, [grace.change] if grace else [], self.out / _PROGRESS)
         return grace
 
     def stated_logits(self, texts: list[list[int]], words: Vocabulary) -> np.ndarray:
@@ -127,7 +130,8 @@ class Trainer:
         if task == "stated":
             logits = self.stated_logits([rollout.answer.all_ids for rollout in cases], words)
         else:
-            pairs = unequal_pairs([rollout for rollout in cases if rollout.temperature == 0], targets)
+            greedy = [rollout for rollout in cases if rollout.temperature == 0]
+            pairs = unequal_pairs(greedy, targets, len(greedy))
             logits, cases = await self.pair_logits(pairs, words), [first for first, _ in pairs]
         return (
             logits,

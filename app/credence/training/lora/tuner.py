@@ -3,6 +3,7 @@
 import json
 import random
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from shutil import copytree, ignore_patterns
@@ -19,12 +20,14 @@ from credence.adapter.lora import lora_name
 from credence.engines.base import LORA_CONFIG
 from credence.engines.logit_shape import LogitShape, capped
 from credence.errors import CredenceError
+from credence.hashing import digest
 from credence.training.lora.packing import Pack, packs
 
 RANK = 8
 # The teacher reads the output of this share of the layers, and the LoRA trains those above.
 _MIDDLE = 0.625
 _LEARNING_RATE, _WARM_UP = 3e-4, 0.1
+SAVING_SECONDS = 60
 
 # Takes a pack and the last state of each of its nodes.
 Loss = Callable[[Pack, torch.Tensor], torch.Tensor]
@@ -94,21 +97,33 @@ class Tuner:
             self._decoder.layers, self._decoder.norm = every_layer, norm
         return found
 
-    def train(self, batches: Sequence[Pack], loss: Loss, epochs: int, others: Iterable[torch.Tensor]) -> None:
+    def train(
+        self, batches: Sequence[Pack], loss: Loss, epochs: int, others: Iterable[torch.Tensor], progress: Path
+    ) -> None:
+        """The file `progress` holds the training so far, and the same training goes on from there."""
         parameters = [*(p for p in self._model.parameters() if p.requires_grad), *others]
         optimiser, steps = torch.optim.AdamW(parameters, _LEARNING_RATE), epochs * len(batches)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser,
-            lambda step: min((step + 1) / (_WARM_UP * steps + 1), (1 - step / steps) / (1 - _WARM_UP), 1),
-        )
         rng = random.Random(0)
         order = [pack for _ in range(epochs) for pack in rng.sample(batches, len(batches))]
-        for pack in tqdm(order, "Training the LoRA", mininterval=1):
-            torch.autograd.backward(loss(pack, self._forward(pack)))
+        # The first loss stands for the weights and the targets, which the tokens do not show.
+        with torch.no_grad():
+            first = float(loss(order[0], self._forward(order[0]))) if order else 0
+        identity = digest(
+            str([[pack.tokens for pack in order], [p.shape for p in parameters], f"{first:.3g}"])
+        )
+        done, saved_at = _resume(progress, identity, parameters, optimiser), time.monotonic()
+        for step in tqdm(range(done, steps), "Training the LoRA", total=steps, initial=done, mininterval=1):
+            share = min((step + 1) / (_WARM_UP * steps + 1), (1 - step / steps) / (1 - _WARM_UP), 1)
+            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * share
+            torch.autograd.backward(loss(order[step], self._forward(order[step])))
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             optimiser.step()
             optimiser.zero_grad()
-            schedule.step()
+            if step + 1 == steps or time.monotonic() - saved_at >= SAVING_SECONDS:
+                state = {"identity": identity, "done": step + 1, "optimiser": optimiser.state_dict()}
+                torch.save(state | {"parameters": parameters}, partial := progress.with_suffix(".part"))
+                partial.replace(progress)
+                saved_at = time.monotonic()
 
     def save(self, folder: Path, base_model: str) -> str:
         """Into a new folder within `folder`. Gives its name."""
@@ -151,3 +166,17 @@ class Tuner:
             use_cache=False,
         )
         return torch.as_tensor(output.last_hidden_state[0])
+
+
+@torch.no_grad()
+def _resume(
+    progress: Path, identity: str, parameters: list[torch.Tensor], optimiser: torch.optim.Optimizer
+) -> int:
+    """The number of steps that an earlier run of the same training has taken."""
+    state = torch.load(progress, "cpu", weights_only=True) if progress.exists() else {}
+    if state.get("identity") != identity:
+        return 0
+    for parameter, saved in zip(parameters, state["parameters"], strict=True):
+        parameter.copy_(saved)
+    optimiser.load_state_dict(state["optimiser"])
+    return int(state["done"])
