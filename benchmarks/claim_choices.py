@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/claim_choices.py DATA_DIR RUN_FILE ADAPTER [WAY...]
 
-Each head is fitted on the shipped head's data. It scores that data's calibration part, and RAGTruth's training
-file, whose prompts are none of the test file's. Leaving out the edits shows whether the head rests on them.
+Each head is fitted on the shipped head's data. It scores that data's calibration part, and RAGTruth's
+training file, which shares no prompt with the test file. Leaving out the edits shows what rests on them.
 """
 
 import asyncio

@@ -8,7 +8,6 @@ the whole passage for each sentence, in windows, or only the part that shares mo
 """
 
 import asyncio
-import json
 import sys
 import time
 import uuid
@@ -21,6 +20,7 @@ from harness import SERVE, drive, server, spread
 from credence.answers.entailment import ENTAILMENT
 from credence.answers.support import premise_for
 from credence.answers.wording import chat
+from credence.data.files.loading import load_questions
 
 CHARACTERS_A_TOKEN, WINDOW_CHARACTERS, SENTENCES, CLIENTS = 4.6, 900, 5, 4
 SUBJECTS = ("Lisbon", "the Nile", "Marie Curie", "Iceland")
@@ -50,9 +50,7 @@ async def time_generated(client, process, rounds):
             costs[scored].append((seconds, loop_seconds(process) - busy))
         off, on = np.array(costs[False]), np.array(costs[True])
         added = (on[:, 1].sum() - off[:, 1].sum()) / off[:, 0].sum()
-        print(
-            f"stream {stream}: {spread(on[:, 0] / off[:, 0])} the unscored time; the loop's CPU adds {added:.1%}"
-        )
+        print(f"stream {stream}: {spread(on[:, 0] / off[:, 0])} the time; the loop adds {added:.1%}")
 
 
 async def timed(work):
@@ -78,14 +76,13 @@ async def time_supplied(client, text, rounds):
         times.append((own, own / whole, own / part))
     own, over_whole, over_part = np.array(times).T
     print(
-        f"{reply['usage']['prompt_tokens']} tokens: {np.median(own):.1f} s, {spread(over_whole)} the cross-encoder's "
-        f"time on all of the passage, and {spread(over_part)} its time on the best part"
+        f"{reply['usage']['prompt_tokens']} tokens: {np.median(own):.1f} s, {spread(over_whole)} the "
+        f"cross-encoder's time on all of the passage, and {spread(over_part)} that on the best part"
     )
 
 
 async def main(data_dir, rounds=3):
-    rows = map(json.loads, Path(data_dir, "squad.dev.jsonl").read_text().splitlines())
-    text = "\n".join(dict.fromkeys(row["context"] for row in rows))
+    text = "\n".join(dict.fromkeys(q.context for q in load_questions(Path(data_dir, "squad.dev.jsonl"))))
     await ENTAILMENT.infer("It loads.", "It is loaded.")
     async with server(*SERVE) as (client, process):
         await time_generated(client, process, int(rounds))

@@ -27,11 +27,7 @@ class ChatCredence(ChatOpenAI):
         # With `response_format`, each chunk comes inside an event of OpenAI's stream helper.
         for choice in chunk.get("chunk", chunk).get("choices") or ():
             if converted and (confidence := choice.get("confidence")):
-                # Adding chunks up joins lists, so segments and the final object need keys of their own.
-                found = (
-                    {"confidence": confidence}
-                    if choice["finish_reason"]
-                    else {"segments": confidence["segments"]}
-                )
+                # Adding chunks up joins lists, so early scores and the final object need keys of their own.
+                found = {"confidence": confidence} if choice["finish_reason"] else confidence
                 converted.message.response_metadata |= found
         return converted

@@ -27,7 +27,7 @@ class PartScored:
 
     @property
     def confidence(self) -> Json:
-        """As a stream shows it. `segments` is always there, so a client that reads only that needs no test."""
+        """As a stream shows it. `segments` is always there, for clients that read only that."""
         name = {Segment: "segments", Claim: "claims", Checkpoint: "thoughts"}[type(self.part)]
         return {"segments": []} | {name: [self.part.model_dump(exclude={"revised_score"})]}
 

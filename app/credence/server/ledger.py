@@ -57,7 +57,9 @@ class Ledger:
             "weights": origin.scorer.model.root,
         }
         row: Json = {"id": identity, "choice": ending.index, "created": time.time()}
-        row |= {"model": origin.scorer.model.name, "is_plain": not (ending.vote or confidence.stopped)}
+        # One grade of a long answer does not say which sentence was wrong, so no head can learn from it.
+        is_plain = not (ending.vote or confidence.stopped) and confidence.basis == "answer"
+        row |= {"model": origin.scorer.model.name, "is_plain": is_plain}
         row |= confidence.model_dump(include={"adapter", "score", "calibrated"})
         row["content"] = pydantic_core.to_json(content, inf_nan_mode="null", ensure_ascii=True).decode()
         if self._waiting_bytes + len(row["content"]) > MOST_WAITING_BYTES:
