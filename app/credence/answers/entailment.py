@@ -40,7 +40,8 @@ class EntailmentModel:
         with LOADING:
             from sentence_transformers import CrossEncoder  # it imports torch
 
-            return CrossEncoder(self.name, device="cpu", max_length=_MOST_TOKENS)
+            precision = {"dtype": "float32"}  # most CPUs compute in float16 several times more slowly
+            return CrossEncoder(self.name, device="cpu", max_length=_MOST_TOKENS, model_kwargs=precision)
 
 
 # Thresholds on its probabilities were chosen for this model.

@@ -17,7 +17,7 @@ from credence.engines.base import message_text
 # It reads premises of several sentences, which the small model that compares answers does not.
 SUPPORT = EntailmentModel("MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli")
 
-_PREMISE_CHARACTERS, _PART_CHARACTERS, _OPENING_CHARACTERS = 600, 400, 120
+_PREMISE_CHARACTERS, _PART_CHARACTERS, _OPENING_CHARACTERS = 400, 400, 80
 _LEAST_ENTAILMENT, _LEAST_CONTRADICTION = 0.5, 0.5
 _ATTRIBUTION = re.compile(
     r"^(?:[-*+•]|\d+[.)])\s+|\*\*|^(?:according to|based on) the [\w ]{1,30}, |"
