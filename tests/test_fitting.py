@@ -51,12 +51,24 @@ def test_every_everyday_fact_is_asked_once_and_not_given_away():
 
 def test_each_shipped_adapter_was_made_by_its_recipe():
     for adapter in shipped_adapters():
-        recipe = load_recipe(RECIPES / f"{adapter.name}.toml")
+        recipe, *steps = [load_recipe(p) for p in sorted(RECIPES.glob(f"{adapter.name}*.toml"), reverse=True)]
         assert recipe.model == adapter.base_model
-        asked, fitted = Counter(), {summary.source: summary.questions for summary in adapter.data}
-        for source in recipe.all_sources:
-            asked[source.name] += source.questions or fitted.get(source.name, 0)
-        assert {source.name for source in recipe.all_sources if not source.optional} <= fitted.keys()
+        # A later step fits the head for supplied answers anew.
+        sources = [source for source in recipe.all_sources if not (steps and source.supplied)]
+        sources += [source for step in steps for source in step.all_sources]
+        asked, fitted = Counter(), Counter()
+        for summary in adapter.data:
+            fitted[summary.source] += summary.questions
+        for source in sources:
+            asked[source.name] += source.questions or fitted[source.name]
+        assert {source.name for source in sources if not source.optional} <= fitted.keys()
+        has_replies = (
+            "factscore",
+            "begin",
+            "edits",
+            "supplied-answers",
+        )  # these count replies, not questions
+        fitted = {name: count for name, count in fitted.items() if not any(n in name for n in has_replies)}
         for name, count in fitted.items():
             # A repeated question counts once, and a family that a source covers is not out of scope.
             assert 0.9 * asked[name] <= count <= asked[name], name

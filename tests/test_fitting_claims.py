@@ -146,6 +146,10 @@ async def test_a_head_is_added_from_marks_adapted_and_measured(tmp_path, capsys,
     assert added.tap.heads["answer"] == adapted.tap.heads["answer"] == base.tap.heads["answer"]
     assert adapted.tap.heads["claim"].long_test == added.tap.heads["claim"].long_test
     assert adapted.tap.heads["claim"].rows != added.tap.heads["claim"].rows
+    anew = await fit(
+        "anew", tmp_path / "marks.jsonl", "--from", tmp_path / "adapted", "--head", "claim", "--anew"
+    )
+    assert (anew.tap.heads["claim"].rows, anew.fitting["from"]) == (added.tap.heads["claim"].rows, adapted.id)
     capsys.readouterr()
     options = ["--adapter", tmp_path / "adapted", "--json", "--report", tmp_path / "report.html"]
     await command("eval", "--data", marked_boxes(tmp_path / "test.jsonl", 60, 1000), *common, *options)

@@ -48,6 +48,9 @@ def fit(
         list[HeadName] | None,
         Option(help="With --from: add or adapt this head, and keep the others. Repeatable."),
     ] = None,
+    anew: Annotated[
+        bool, Option("--anew", help="With --head: fit it from nothing, and do not adapt it.")
+    ] = False,
     claims: shared.Claims = False,
     supplied: shared.Supplied = False,
     show_options: shared.ShowOptions = False,
@@ -121,6 +124,8 @@ def fit(
         raise BadParameter("--supplied and --from need it", param_hint="--data")
     if head and not start_from:
         raise BadParameter("it changes an adapter, so give --from", param_hint="--head")
+    if anew and (not head or any(name.value == "answer" for name in head)):
+        raise BadParameter("give --head, for any head but that of answers", param_hint="--anew")
     if supplied and not (start_from or recipe):
         raise BadParameter(
             "it adds to an adapter or a recipe, so give --from or --recipe", param_hint="--supplied"
@@ -169,6 +174,7 @@ def fit(
             overwrite=overwrite,
             heads=list(dict.fromkeys(name.value for name in head or ())),
             tap_layer=tap_layer,
+            anew=anew,
         )
         await fit(engines, plan)
 

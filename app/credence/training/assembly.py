@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -123,6 +124,21 @@ async def assemble_adapter(
         tap=tap,
         lora=lora,
     )
+
+
+def without_heads(adapter: Adapter, purposes: Sequence[Purpose]) -> Adapter:
+    """It keeps its id, which the next adapter names as its origin."""
+
+    def others(parts: dict[Purpose, Any]) -> dict[Purpose, Any]:
+        return {purpose: part for purpose, part in parts.items() if purpose not in purposes}
+
+    tap = adapter.tap
+    if tap:
+        kept = {name: getattr(tap, name) for name in TapFit.model_fields} | {"heads": others(tap.heads)}
+        tap = TapFit(**kept | ({"long": None} if "claim" in purposes else {})) if kept["heads"] else None
+    data = [each for each in adapter.data if not ("supplied" in purposes and "(supplied" in each.source)]
+    changed = {"readouts": others(adapter.readouts), "head_scopes": others(adapter.head_scopes)}
+    return adapter.model_copy(update=changed | {"tap": tap, "data": data, "id": adapter.id})
 
 
 def _read_heads(dataset: Dataset, base: Adapter | None, wanted: Sequence[Purpose]) -> dict[Purpose, Fitted]:

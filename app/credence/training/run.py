@@ -23,7 +23,12 @@ from credence.files import exclusive, write_atomically
 from credence.scoring.matching import served_models, shipped_adapters, verified_scorers
 from credence.settings import AGREEMENT_TASKS, EngineSettings, JudgeSettings, LoraTask, StateMethod
 from credence.shipped import DEFAULT_MODEL, RECIPES
-from credence.training.assembly import assemble_adapter, require_enough_questions, require_random_grades
+from credence.training.assembly import (
+    assemble_adapter,
+    require_enough_questions,
+    require_random_grades,
+    without_heads,
+)
 from credence.training.card import model_card, verdict
 from credence.training.collection import DatasetBuilder, open_states
 from credence.training.consistency import FEWEST_SAMPLES
@@ -54,6 +59,7 @@ class FitPlan:
     overwrite: bool = False
     heads: Sequence[Purpose] = ()  # with `start_from`: those alone are fitted
     tap_layer: int | None = None
+    anew: bool = False  # those heads are not adapted from the old ones
 
 
 async def fit(settings: EngineSettings, plan: FitPlan) -> None:
@@ -69,7 +75,7 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     for source in recipe.sources:  # on answers that it was fitted on, the base would look better than it is
         source.served_after = base.served_until if base else 0
     asks = plan_requests(recipe, plan.data_dir, plan.template)
-    if _lacks_contrast(asks, base):
+    if _lacks_contrast(asks, without_heads(base, plan.heads) if base and plan.anew else base):
         asks += plan_requests(load_recipe(RECIPES / "contrast.toml"), plan.data_dir, plan.template)
     _check_plan(plan, asks, base)
     _prepare_folder(plan.out)
@@ -117,6 +123,7 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
             from credence.training.lora.training import Trainer
 
             trainer = Trainer(tuner, dataset, embedder, plan.lora_tasks, plan.lora_epochs, plan.out)
+        base = without_heads(base, plan.heads) if base and plan.anew else base
         adapter = await assemble_adapter(name, dataset, embedder, base, plan.heads, trainer)
         print(_write(adapter, plan.out))
     logger.info("Serve it with: credence serve --model %s --adapter %s", model.name, plan.out)
