@@ -21,7 +21,6 @@ from credence.training.plan import plan_requests
 from credence.training.recipe import Continuations, Recipe, load_recipe
 from credence.training.states import TappedStates
 
-OWN = {"samples": 1, "max_tokens": 224}
 RAGTRUTH = {"data": "tasks/ragtruth.test.jsonl.gz"}
 # Each set's sources, and the task that is taken from them.
 SETS = {
@@ -29,23 +28,22 @@ SETS = {
     "summaries": ([RAGTRUTH], "summary"),
     "data-to-text": ([RAGTRUTH], "data2txt"),
     "factscore": ([{"data": "generated:factscore-unseen"}], None),
-    "own": (
-        [
-            OWN | {"data": f"generated:{name}-unseen", "questions": 50}
-            for name in ("summaries", "explanations", "descriptions")
-        ],
-        None,
-    ),
     "validation": ([{"data": "tasks/ragtruth.train.jsonl.gz"}], None),
 }
 
 
 def requests_of(name, data_dir, adapter):
-    """`fit` is the set that the shipped head was fitted on. A name may end in `:N`, for so many prompts."""
+    """`fit` is the set that the head comes from, and `own` the model's answers in its held-out part.
+
+    Another name may end in `:N`, for so many prompts.
+    """
     if name == "fit":
         recipe = load_recipe(Path(f"{adapter.name}-claims.toml"))
         recipe.sources = [source for source in recipe.sources if not (source.supplied or source.contrast)]
         return [ask for ask in plan_requests(recipe, Path(data_dir)) if ask.source.claims]
+    if name == "own":
+        asks = requests_of("fit", data_dir, adapter)
+        return [ask for ask in asks if ask.part == "held_out" and ask.question.reply is None]
     name, _, count = name.partition(":")
     sources, task = SETS[name]
     recipe = Recipe(sources=[Source(**source) for source in sources], out_of_scope={"requests": 0})

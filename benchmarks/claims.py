@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from claim_sets import RAGTRUTH, SETS, datasets
+from claim_sets import datasets
 from sklearn.model_selection import GroupKFold
 
 from credence.adapter.claims import sentence_features
@@ -106,7 +106,7 @@ async def main(data_dir, run_file, adapter, *names):
             peers = {} if name == "factscore" else {"cross-encoder": await entailed(table, dataset_of.store)}
             report_sentences(name, table, scores_of(adapter.tap.heads["claim"], table), peers)
             report_answers(name, dataset, adapter.tap)
-            if SETS[name.partition(":")[0]][0] == [RAGTRUTH]:
+            if name.partition(":")[0] in ("questions", "summaries", "data-to-text"):
                 of_ragtruth |= dataset.sentence_grades
         if of_ragtruth:
             report_folds(of_ragtruth)

@@ -179,7 +179,17 @@ async def test_without_the_tap_or_the_head_the_refusal_says_how_to_get_it(fake):
             False,
             ["Hello there!", "Sure!", "## History", "**Early life**", "Here are three facts:", "---", "2."],
         ),
-        (False, ["I hope this helps!", "Is that all?", '{"a": 1}', "```py\nx = 1\n```", "I don't know."]),
+        (
+            False,
+            [
+                "I hope this helps!",
+                "Is that all?",
+                '{"a": 1}',
+                "```py\nx = 1\n```",
+                "I don't know.",
+                "Sure, I can provide the policy.",
+            ],
+        ),
     ],
 )
 def test_what_counts_as_a_claim(claims, sentences):

@@ -19,7 +19,8 @@ _PLEASANTRY = re.compile(
     r"(?:sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|no problem|you(?:'re| are) welcome|"
     r"(?:that(?:'s| is) a |what a )?(?:great|good|excellent) question|good luck|enjoy)\W*$|"
     r"(?:(?:sure|certainly|of course),? )?(?:I(?:'d| would|'ll| will|'m| am) (?:be )?(?:happy|glad|here) to|"
-    r"I can help|here(?:'s| is| are) (?:a|an|the|some|your) (?:\w+ ){0,2}(?:summary|overview|answer)\b)|"
+    r"I can (?:help|assist|provide|give|summari[sz]e|explain)\b(?!.*\bthat\b \w)|"
+    r"here(?:'s| is| are) (?:a|an|the|some|your) (?:\w+ ){0,2}(?:summary|overview|answer)\b)|"
     r"(?:I )?hope (?:this|that|it|you)\b|thank(?:s\b(?! to)| you)|(?:please )?(?:let me know|feel free)|"
     r"if you (?:have|need|want|would like|'d like) (?:any|more|further|additional)\b",
     re.IGNORECASE,
