@@ -27,7 +27,7 @@ no-labels() {
 adapt() {
   credence fit --from smollm2-360m --data "$data/sciq.train.jsonl" --limit 300 "${short[@]}" \
     --token-budget 0 --out-of-scope 0 --out "$out/adapted"
-  credence fit --if-missing --out "$out/shipped"
+  credence fit --model HuggingFaceTB/SmolLM2-360M-Instruct --if-missing --out "$out/shipped"
   for name in shipped adapted; do measure $name sciq.test 750 --temperature 0 --temperature 1; done
 }
 

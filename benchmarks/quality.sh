@@ -2,7 +2,7 @@
 # The score's quality through the served API, on test questions: quality.sh DATA_DIR [options of `credence eval`].
 set -euo pipefail
 data=$1
-options=("${@:2}")
+options=(--model HuggingFaceTB/SmolLM2-360M-Instruct "${@:2}")
 
 measure() {  # file, questions, longest answer, system prompt, temperatures
   local temperatures=()

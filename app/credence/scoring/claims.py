@@ -55,7 +55,7 @@ class ClaimScorer:
         if None in scores:
             return None, doubts.READ_FAILED
         if not (scores or is_prefix):
-            return None, doubts.NO_CLAIM
+            return None, self._doubt(0, name) or (doubts.TRUNCATED if text.truncated else doubts.NO_CLAIM)
         if model is None:
             return None, doubts.headless(name)
         score = round(float(model(sentence_features([score or 0 for score in scores]))), 4)

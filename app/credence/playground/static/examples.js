@@ -10,7 +10,7 @@ export const EXAMPLES = {
   "A document": {
     system: "Answer from this policy.",
     documents: "Time off: Staff get 28 days of paid holiday a year. Up to 5 unused days carry over until March. Requests go to the team lead two weeks ahead.",
-    question: "Tell me about the rules on time off.",
+    question: "List the three rules on time off.",
   },
   "A tool call": { tools: JSON.stringify(WEATHER), question: "What will the weather be in Lisbon for the next three days?" },
   "A vote": { route: "tts/early-stop", question: "A baker fills 6 boxes with 12 rolls each, and sells 15 rolls. How many are left?" },
