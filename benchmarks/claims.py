@@ -14,7 +14,7 @@ import numpy as np
 from claim_sets import datasets
 from sklearn.model_selection import GroupKFold
 
-from credence.adapter.claims import sentence_features
+from credence.adapter.claims import sentence_features, under_prior
 from credence.adapter.format import load_adapter
 from credence.answers.entailment import ENTAILMENT
 from credence.answers.support import reference_of, support_for
@@ -25,6 +25,8 @@ from credence.evaluation.metrics import auroc
 from credence.long_runs import map_with_progress
 from credence.training.claims import claim_table
 from credence.training.tap_heads import fit_tap_head, tap_logits
+
+ABLE = 0.9  # the prior that the manual's example gives a strong model
 
 
 def scores_of(head, table):
@@ -61,10 +63,19 @@ def report_sentences(name, table, scores, baselines):
         )
 
 
-def report_answers(name, dataset, tap):
+def report_answers(name, dataset, adapter, prior=None):
+    tap = adapter.tap
     head, scores = tap.heads["claim"], {}
     for table in (claim_table(dataset.sentence_grades, is_graded) for is_graded in (True, False)):
         scores |= dict(zip(table.places, scores_of(head, table), strict=True))
+    if prior:
+        scores = {place: under_prior(score, adapter.claim_prior, prior) for place, score in scores.items()}
+        table = claim_table(dataset.sentence_grades)
+        print(
+            line(
+                f"{name}, sentences", table.labels, np.array([scores[p] for p in table.places]), table.groups
+            )
+        )
     answers = [r for r in dataset.sentence_grades if r in dataset.targets and not r.answer.truncated]
     wholes = np.array(
         [tap.long.whole(sentence_features([scores[r, s] for s in r.sentences])) for r in answers]
@@ -105,8 +116,9 @@ async def main(data_dir, run_file, adapter, *names):
             # FActScore comes without its references.
             peers = {} if name == "factscore" else {"cross-encoder": await entailed(table, dataset_of.store)}
             report_sentences(name, table, scores_of(adapter.tap.heads["claim"], table), peers)
-            report_answers(name, dataset, adapter.tap)
+            report_answers(name, dataset, adapter)
             if name.partition(":")[0] in ("questions", "summaries", "data-to-text"):
+                report_answers(f"{name} under a prior of {ABLE}", dataset, adapter, ABLE)
                 of_ragtruth |= dataset.sentence_grades
         if of_ragtruth:
             report_folds(of_ragtruth)

@@ -179,7 +179,7 @@ class FakeVllm:
         """With a head for sentences. A long answer's odds are 1 over its sentences' summed surprisal."""
         self.taps = True
         adapter = await self.scripted_adapter()
-        adapter.fitting = adapter.fitting | {"supplied_prior": 0.25}
+        adapter.fitting = adapter.fitting | {"supplied_prior": 0.25, "claim_prior": 0.5}
         adapter.held_out |= dict.fromkeys(["claim", "long", "long_prefix", "long_vote"], PROVEN)
         adapter.tap = await self.scripted_tap(adapter, long_test=1 if is_long else -1)
         whole = Logistic(weights=[-1, 0, 0, 0], bias=0)

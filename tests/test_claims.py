@@ -134,12 +134,13 @@ async def test_a_vote_gives_the_best_long_answer_however_often_a_worse_one_comes
     assert not sca["calibrated"]
 
 
-async def test_a_supplied_answer_gets_the_same_claims_and_a_short_one_names_its_prior(api):
+async def test_a_supplied_answer_gets_the_same_claims_and_names_its_prior(api):
     def supplied(text, **options):
         return {"messages": [*user("Oslo?"), {"role": "assistant", "content": text}], "confidence": options}
 
     async with api(is_long=False) as client:
         long = await confidence_of(client, supplied(TEXT, claims=True), "confidence/score")
+        able = await confidence_of(client, supplied(TEXT, claims=True, prior=0.8), "confidence/score")
         usual, even = [
             await confidence_of(client, supplied("In Peru.", claims=True, **prior), "confidence/score")
             for prior in ({}, {"prior": 0.5})
@@ -148,11 +149,9 @@ async def test_a_supplied_answer_gets_the_same_claims_and_a_short_one_names_its_
             await client.call("confidence/score", ASKED)
         with pytest.raises(RequestError, match="`prior` is for supplied answers"):
             await client.call("chat/completions", ASKED | {"confidence": {"prior": 0.5}})
-    assert (by_text(long["claims"]), long["score"], "prior" in long) == (
-        CLAIMS,
-        chance(*CLAIMS.values()),
-        False,
-    )
+    assert (by_text(long["claims"]), long["score"], long["prior"]) == (CLAIMS, chance(*CLAIMS.values()), 0.5)
+    assert (by_text(able["claims"])["It lies in Peru."], able["prior"]) == (0.5, 0.8)
+    assert able["score"] == chance(36 / 37, 0.5, 36 / 37)
     assert (usual["prior"], usual["score"]) == (0.25, 0.2)
     assert even["score"] == even["claims"][0]["score"] == pytest.approx(3 / 7, abs=1e-4)
 

@@ -17,6 +17,12 @@ class LongFit(Finite):
     vote: Logistic | None = None
 
 
+def under_prior(score: float, fitted: float, prior: float) -> float:
+    """A head cannot know who wrote a text. Bayes' rule moves its odds from the fit's writers to another."""
+    right, wrong = score * prior / fitted, (1 - score) * (1 - prior) / (1 - fitted)
+    return round(min(max(right / (right + wrong), 0.001), 0.999), 4)
+
+
 def sentence_features(scores: Sequence[float]) -> np.ndarray:
     """Errors come together, so the product of the scores is too low, and the fit learns by how much."""
     surprisals = -np.log(scores) if len(scores) else np.zeros(1)

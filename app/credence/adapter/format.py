@@ -118,6 +118,12 @@ class Adapter(Calibration):
         prior: float | None = self.fitting.get("supplied_prior", share and round(share, 2))
         return prior
 
+    @property
+    def claim_prior(self) -> float | None:
+        """The same for sentences."""
+        prior: float | None = self.fitting.get("claim_prior")
+        return prior
+
     @cached_property
     def id(self) -> str:
         """A name that changes whenever the scores would."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from credence.adapter.claims import under_prior
 from credence.adapter.scope import is_text_only
 from credence.concurrency import gather_or_cancel, map_bounded
 from credence.engines.base import Engine, Json, ServedModel, Tap, message_text
@@ -45,7 +46,9 @@ async def assess(scorer: Scorer, request: Json, options: ConfidenceOptions) -> A
     asked = request | {"messages": question, "temperature": 0}
     answer = await supplied_answer(engine, model, asked, message_text(last), scorer.tap)
     claims = scorer.claim_scorer(asked, answer.prompt_ids, answer.rows)
-    confidence = await scorer.score_supplied(asked, answer, claims and claims.read(answer))
+    confidence = await scorer.score_supplied(
+        asked, answer, claims and claims.read(answer).under(options.prior)
+    )
     confidence = _with_prior(scorer, confidence, options.prior)
     if options.claims:
         confidence.claims = claims.agreeing_with(confidence) if claims else []
@@ -112,14 +115,14 @@ def _require_support(scorer: Scorer, last: Json, options: ConfidenceOptions) -> 
 
 
 def _with_prior(scorer: Scorer, confidence: Confidence, wanted: float | None) -> Confidence:
-    """A supplied head cannot know who wrote an answer. Bayes' rule moves its odds to that writer's."""
-    fitted, score = scorer.adapter.supplied_prior if scorer.adapter else None, confidence.score
-    if not (fitted and score) or confidence.basis != "answer" or confidence.signal == "logprob":
+    """That of a long answer is in its sentences' scores already."""
+    adapter, score, is_long = scorer.adapter, confidence.score, confidence.basis == "claims"
+    fitted = adapter and (adapter.claim_prior if is_long else adapter.supplied_prior)
+    if not (fitted and score) or confidence.signal == "logprob":
         return confidence
     prior = wanted or fitted
-    right, wrong = score * prior / fitted, (1 - score) * (1 - prior) / (1 - fitted)
     return confidence.model_copy(
-        update={"prior": prior, "score": round(min(max(right / (right + wrong), 0.001), 0.999), 4)}
+        update={"prior": prior, "score": score if is_long else under_prior(score, fitted, prior)}
     )
 
 

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from credence.adapter.claims import sentence_features
+from credence.adapter.claims import sentence_features, under_prior
 from credence.adapter.format import Adapter, TapFit
 from credence.engines.base import Json
 from credence.scoring import doubts
@@ -24,6 +24,7 @@ class ClaimScorer:
         self._fit, self._head, self._columns = fit, fit.heads["claim"], fit.columns["claim"]
         self._scope = adapter.head_scopes.get("claim", adapter.scope)
         self._request, self._prompt_ids = request, prompt_ids
+        self._fitted_prior = adapter.claim_prior
         self._prompt: Prompt | None = None
         self._finder = SentenceFinder()
         self.is_unlike = self._head.is_unlike(first_row[self._columns])
@@ -45,6 +46,13 @@ class ClaimScorer:
         self._add_all(self._finder.read(answer), answer)
         if not is_prefix or answer.text.rstrip(" ").endswith((*".!?\n",)):
             self.close(answer)
+        return self
+
+    def under(self, prior: float | None) -> Self:
+        """For a writer of whose sentences that share is right."""
+        for claim in self.claims:
+            if claim.score and prior and self._fitted_prior:
+                claim.score = under_prior(claim.score, self._fitted_prior, prior)
         return self
 
     def score_of(self, text: Generation, is_prefix: bool) -> tuple[float | None, Doubt | None]:

@@ -55,7 +55,7 @@ class Confidence(BaseModel):
     )
     prior: float | None = Field(
         None,
-        description="Of a supplied short answer: the share of such answers that is taken to be right.",
+        description="Of a supplied answer: the share of its writer's answers, or sentences, taken to be right.",
         exclude_if=lambda prior: prior is None,
     )
     adapter: str | None

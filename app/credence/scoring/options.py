@@ -27,7 +27,10 @@ class ConfidenceOptions(_Closed):
     fields: bool = Field(False, description="Score each leaf of a JSON answer, or of tool calls' arguments.")
     claims: bool = Field(False, description="Score each sentence that claims something.")
     prior: float | None = Field(
-        None, gt=0, lt=1, description="For a supplied short answer: the share of such answers that are right."
+        None,
+        gt=0,
+        lt=1,
+        description="For a supplied answer: the share of its writer's answers, or sentences, that are right.",
     )
     segments: Strategy | Literal["none"] = "paragraph"
     lookahead: Lookahead | None = None

@@ -114,6 +114,8 @@ async def assemble_adapter(
     }
     if "supplied" in read:
         findings["supplied_prior"] = round(float(read["supplied"].table.labels.mean()), 2)
+    if claims:
+        findings["claim_prior"] = round(float(claims.part.table.labels.mean()), 2)
     fitted: list[Purpose] = [*read, "claim"] if claims else [*read]
     return Adapter(
         **_merged(base, own) | dataset.provenance(fitted, base, findings),
