@@ -41,6 +41,8 @@ async def test_an_answer_has_a_calibrated_score_and_none_of_the_scoring_data(cli
         "adapter": (await client.models.retrieve(MODEL)).adapter,
         "abstained": False,
         "stopped": False,
+        "stopped_thinking": False,
+        "basis": "answer",
         "escalated": False,
         "segments": [
             {"index": 0, "start": 0, "end": len(choice.message.content), "calibrated": True}

@@ -24,7 +24,7 @@ VALUES = {
 @pytest.fixture
 async def api(fake, tmp_path):
     fake.text = "It is Paris. It is old.\n\nThat is all."
-    adapter = await fake.claims_adapter()
+    adapter = await fake.claims_adapter(is_long=False)
     async with serve(fake.engine, [adapter], store=str(tmp_path)) as server, HttpClient(server.url) as client:
         yield client, await client.call("../openapi.json")
 

@@ -101,7 +101,7 @@ def test_supplied_answers_share_a_wording_and_just_one_is_right():
         Question(question=f"Capital of land {n}?", answers=[city])
         for n, city in enumerate(["Rome", "Rome", "Oslo", "Bern", "Riga"])
     ]
-    made = with_supplied_answers(pool[:1], pool, False)
+    made = with_supplied_answers(pool[:1], pool, Source(data="", wrong_answers=3))
     wording = made[0].reply.replace("Rome", "{}")
     assert {(q.reply, q.right) for q in made} == {
         (wording.format(c), c == "Rome") for c in ("Rome", "Oslo", "Bern", "Riga")

@@ -55,10 +55,13 @@ async def test_scores_outweigh_a_majority_and_usage_counts_every_sample(api, fak
         "samples_failed": 0,
         "stop_reason": "max_samples",
         "clusters": [
-            {"answer": "9", "count": 1, "weight": 0.65},
-            {"answer": "It is 7.", "count": 2, "weight": 0.5},
+            {"answer": "9", "count": 1, "weight": 0.65, "chosen": True},
+            {"answer": "It is 7.", "count": 2, "weight": 0.5, "chosen": False},
         ],
-        "samples": [{"answer": a, "score": s} for a, s in (("7", 0.2), ("It is 7.", 0.3), ("9", 0.65))],
+        "samples": [
+            {"answer": a, "score": s, "calibrated": True, "cluster": c}
+            for a, s, c in (("7", 0.2, 1), ("It is 7.", 0.3, 1), ("9", 0.65, 0))
+        ],
     }
     assert reply["usage"] == {"prompt_tokens": 9, "completion_tokens": 13, "total_tokens": 22}
     assert not {"max_samples", "n"} & fake.chats[0].keys()
