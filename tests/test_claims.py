@@ -151,6 +151,8 @@ async def test_a_supplied_answer_gets_the_same_claims_and_names_its_prior(api):
             await client.call("chat/completions", ASKED | {"confidence": {"prior": 0.5}})
     assert (by_text(long["claims"]), long["score"], long["prior"]) == (CLAIMS, chance(*CLAIMS.values()), 0.5)
     assert (by_text(able["claims"])["It lies in Peru."], able["prior"]) == (0.5, 0.8)
+    assert [claim["calibrated"] for claim in long["claims"] + able["claims"]] == [False] * 3 + [True] * 3
+    assert (long["reason"], able["reason"], usual["reason"]) == ("out_of_scope", "out_of_scope", None)
     assert able["score"] == chance(36 / 37, 0.5, 36 / 37)
     assert (usual["prior"], usual["score"]) == (0.25, 0.2)
     assert even["score"] == even["claims"][0]["score"] == pytest.approx(3 / 7, abs=1e-4)

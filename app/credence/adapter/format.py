@@ -124,6 +124,11 @@ class Adapter(Calibration):
         prior: float | None = self.fitting.get("claim_prior")
         return prior
 
+    @property
+    def knows_writer(self) -> bool:
+        """Whether the head for sentences was fitted on long replies that the user supplied."""
+        return bool(self.fitting.get("knows_writer"))
+
     @cached_property
     def id(self) -> str:
         """A name that changes whenever the scores would."""

@@ -24,7 +24,7 @@ class ClaimScorer:
         self._fit, self._head, self._columns = fit, fit.heads["claim"], fit.columns["claim"]
         self._scope = adapter.head_scopes.get("claim", adapter.scope)
         self._request, self._prompt_ids = request, prompt_ids
-        self._fitted_prior = adapter.claim_prior
+        self._fitted_prior, self._knows_writer = adapter.claim_prior, adapter.knows_writer
         self._prompt: Prompt | None = None
         self._finder = SentenceFinder()
         self.is_unlike = self._head.is_unlike(first_row[self._columns])
@@ -49,8 +49,9 @@ class ClaimScorer:
         return self
 
     def under(self, prior: float | None) -> Self:
-        """For a writer of whose sentences that share is right."""
+        """For a writer of whose sentences that share is right. Without that, the scores only rank."""
         for claim in self.claims:
+            claim.calibrated &= bool(prior) or self._knows_writer
             if claim.score and prior and self._fitted_prior:
                 claim.score = under_prior(claim.score, self._fitted_prior, prior)
         return self

@@ -38,6 +38,10 @@ EMPTY = out_of_scope("The answer is empty", "ask again")
 NOT_TEXT = out_of_scope("Only text can be scored, and the request holds more", "send its text alone")
 UNLIKE = out_of_scope("The request is unlike the adapter's questions, as a poem, a draft or small talk is")
 NO_CLAIM = out_of_scope("No sentence of the answer claims anything", "ask again")
+OTHER_WRITER = out_of_scope(
+    "How often a long answer is right depends on its writer, whom the adapter does not know",
+    "adapt it on that writer's marked answers",
+)
 LONG = out_of_scope("This method is for short answers, and this one is long", "use the answer's own score")
 SAMPLED_OTHERWISE = out_of_scope(
     "The number of samples, or how they were drawn, differs from the adapter's fit",

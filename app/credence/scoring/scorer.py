@@ -117,7 +117,10 @@ class Scorer:
             claims.asks_for_long or (has_long and len(claims.claims) > 1 and not claims.is_unlike)
         ):
             claims = None
-        return await self._score_whole("supplied", request, answer, claims)
+        confidence = await self._score_whole("supplied", request, answer, claims)
+        if claims and confidence.calibrated and not (self.adapter and self.adapter.knows_writer):
+            return confidence.with_score(confidence.score, doubts.OTHER_WRITER)
+        return confidence
 
     async def score_stated(self, request: Json, answer: Generation | None) -> Confidence:
         """The number that a LoRA says. The usual score still decides whether the request is in scope."""

@@ -116,6 +116,8 @@ async def assemble_adapter(
         findings["supplied_prior"] = round(float(read["supplied"].table.labels.mean()), 2)
     if claims:
         findings["claim_prior"] = round(float(claims.part.table.labels.mean()), 2)
+        if any(r.ask.is_own and r.ask.question.reply is not None for r in dataset.sentence_grades):
+            findings["knows_writer"] = True
     fitted: list[Purpose] = [*read, "claim"] if claims else [*read]
     return Adapter(
         **_merged(base, own) | dataset.provenance(fitted, base, findings),
