@@ -55,7 +55,7 @@ class Confidence(BaseModel):
     )
     prior: float | None = Field(
         None,
-        description="Of a supplied answer: the share of its writer's answers, or sentences, taken to be right.",
+        description="Of a supplied answer: the assumed share of right answers, or sentences, of its writer.",
         exclude_if=lambda prior: prior is None,
     )
     adapter: str | None
