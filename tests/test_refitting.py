@@ -20,7 +20,9 @@ ACCURACY = {"apple": 0.9, "stone": 0.5}
 
 
 async def test_scores_stay_calibrated_where_mostly_wrong_answers_get_feedback(tmp_path, capsys):
-    model, store, rng = tiny_model("llama", tmp_path / "model"), tmp_path / "store", random.Random(0)
+    model, store = tiny_model("llama", tmp_path / "model"), tmp_path / "store"
+    # Shuffled, since to a random model the numbers of another hundred are another kind of question.
+    numbers = random.Random(0).sample(range(1000), 1000)
     common = ["--model", model, "--run-file", tmp_path / "run"]
     log = write_log(tmp_path / "log.jsonl", 300)
     await command("fit", *common, "--data", log, "--out-of-scope", 0, "--out", tmp_path / "old")
@@ -42,10 +44,10 @@ async def test_scores_stay_calibrated_where_mostly_wrong_answers_get_feedback(tm
                     await client.call("chat/completions", request(number)),
                     is_right(request(number)["messages"]),
                 )
-                if rng.random() < (0.05 if right else 0.9):
+                if random.Random(number).random() < (0.05 if right else 0.9):
                     await client.call("feedback", {"id": reply["id"], "right": right})
 
-            await map_bounded(ask, range(700), 32)
+            await map_bounded(ask, numbers[:700], 32)
             with pytest.raises(CredenceError, match="Only 0 questions have a random grade"):
                 await command(*refit)
             grades = []
@@ -57,7 +59,7 @@ async def test_scores_stay_calibrated_where_mostly_wrong_answers_get_feedback(tm
         new = load_adapter(tmp_path / "new")
         async with serve(engine, [new]) as server, HttpClient(server.url) as client:
             replies = await map_bounded(
-                lambda n: client.call("chat/completions", request(n)), range(900, 1000), 32
+                lambda n: client.call("chat/completions", request(n)), numbers[700:], 32
             )
     scores = np.array([reply["choices"][0]["confidence"]["score"] for reply in replies])
     assert new.data[0].accuracy < np.mean(grades) - 0.12  # all the grades would have set the level that low
