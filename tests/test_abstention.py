@@ -136,6 +136,7 @@ async def test_max_error_bounds_the_votes_own_score(api, fake, route):
         ),
         ("chat/completions", {"confidence": {"max_error": 0.2, "stop_below": 0.1}}, "stop_below"),
         (VOTE, {"confidence": {"max_error": 0.2}, "max_samples": 3}, "up to 2 samples"),
+        (VOTE, {"confidence": {"max_error": 0.2}, "max_samples": 2, "top_p": 0.9}, "under this `top_p`"),
     ],
 )
 async def test_a_bound_without_evidence_is_refused_before_generating(api, fake, route, fields, cause):

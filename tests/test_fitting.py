@@ -53,6 +53,7 @@ def test_each_shipped_adapter_was_made_by_its_recipe():
     for adapter in shipped_adapters():
         recipe, *steps = [load_recipe(p) for p in sorted(RECIPES.glob(f"{adapter.name}*.toml"), reverse=True)]
         assert recipe.model == adapter.base_model
+        recipe.for_model(recipe.model)
         # A later step fits the head for supplied answers anew.
         sources = [source for source in recipe.all_sources if not (steps and source.supplied)]
         sources += [source for step in steps for source in step.all_sources]

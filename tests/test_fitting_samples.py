@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from credence.adapter.calibration import Ballot, Record
+from credence.adapter.calibration import Ballot, Record, SampleScope
 from credence.data.collector import Collector
 from credence.data.source import Source
 from credence.evaluation.metrics import ece
@@ -15,10 +15,10 @@ from credence.evaluation.segment_rows import ASKED, STREAMED, SegmentRow
 from credence.evaluation.segment_summary import savings, summarise_segments
 from credence.policies.rules import replay, while_gain_expected
 from credence.training.examples import Table
-from credence.training.plan import PlannedRequest, plan_requests
-from credence.training.recipe import Continuations, Votes
+from credence.training.plan import PlannedRequest, plan_requests, with_votes
+from credence.training.recipe import Continuations, Recipe, Votes
 from credence.training.rollouts import RolloutCollector
-from credence.training.sample_sets import SampleSet
+from credence.training.sample_sets import SampleSet, sample_sets_of
 from credence.training.tree import grow_trees
 from credence.training.votes import fit_votes
 from questions.word_problems import _shapes, word_problems
@@ -118,6 +118,49 @@ def test_a_fitted_rule_is_calibrated_for_its_choice_and_matches_a_majority_with_
     assert right.mean() > np.mean(majority) - 0.02
     assert np.mean([len(state.ballots) for state, _ in stops]) < 6
     assert fit_votes(synthetic_polls(10, rng)) is None
+
+
+async def test_votes_are_fitted_on_twice_the_samples_and_on_narrowed_ones(fake, store, tmp_path, embedder):
+    source = Source(data="generated:word-problems", questions=120, samples=1, prefixes=False)
+    asks = with_votes(plan_requests(recipe_of([source]), tmp_path), Votes(samples=4, temperatures=[1]))
+    [model] = await fake.engine.models()
+    rollouts = await RolloutCollector(Collector(fake.engine, model, store), CountedStates()).collect(asks, 8)
+    sets = await sample_sets_of(dict.fromkeys(rollouts, (0.5, True)), embedder, {})
+    drawn = {
+        (one.ask.part, len(one.record.samples), one.ask.vote.get("top_p"))
+        for one in sets
+        if one.record.temperature == one.ask.vote_temperature
+    }
+    of_calibration = {("calibration", *way) for way in [(4, None), (8, None), (4, 0.9), (4, 0.8)]}
+    assert drawn == {("held_out", 4, None), *of_calibration}
+
+
+@pytest.mark.parametrize(
+    ("defaults", "settings", "is_covered"),
+    [
+        ({}, {"top_k": -1}, True),
+        ({}, {"top_p": 0.95, "top_k": 64}, True),
+        ({}, {"top_p": 0.5}, False),
+        ({}, {"top_p": 0}, False),
+        ({}, {"top_k": 5}, False),
+        ({}, {"min_p": 0.1}, False),
+        ({"top_p": 0.6}, {}, True),
+        ({"top_p": 0.6}, {"top_p": 1}, False),
+    ],
+)
+def test_a_vote_is_covered_between_the_narrowings_that_the_fit_drew(defaults, settings, is_covered):
+    others = [{"top_p": 0.8, "top_k": 20}]
+    scope = SampleScope(max_samples=16, min_temperature=1, max_temperature=1, other_narrowings=others)
+    assert scope.covers(defaults | settings | {"temperature": 1}, 16, defaults) == is_covered
+
+
+def test_what_nobody_sized_grows_with_the_questions():
+    def sized(questions, **parts):
+        (recipe := Recipe(**parts)).size_to(questions)
+        return recipe.votes.questions, recipe.continuations.token_budget
+
+    assert [sized(600), sized(1000), sized(30_000)] == [(140, 12_000), (200, 20_000), (480, 40_000)]
+    assert sized(600, votes={"questions": 480}, continuations={"token_budget": 10**6}) == (480, 10**6)
 
 
 def steps(right, scores, group="g"):

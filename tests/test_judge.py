@@ -66,6 +66,19 @@ async def test_a_judge_is_asked_once_an_answer_and_must_give_a_verdict(judge, st
         await judge.grades(store, "Thus")
 
 
+async def test_a_judge_sees_a_sentence_with_its_source_and_the_text_before_it(judge, store):
+    asked = Question(question="Sum up.", answers=[], labelled=False, context="Staff get 28 days.")
+    reply = "You get 28 days. They are paid out. Enjoy them."
+    marked = asked.model_copy(update={"reply": reply, "spans": [(0, 3)]})
+    judge.text = "WRONG"
+    async with open_grader(JudgeSettings(judge.url, "judge"), store) as grader:
+        grades = [await grader.grade_sentence(q, reply, 17, 35) for q in (asked, asked, marked)]
+    assert grades == [False, False, True]  # marks overrule a judge
+    [shown] = judge.asked
+    assert shown.count("Staff get 28 days.") == 1
+    assert shown.endswith("<earlier>You get 28 days. </earlier>\n<sentence>They are paid out.</sentence>")
+
+
 async def test_a_lenient_judge_is_refused(fake, store):
     fake.text = "RIGHT"
     with pytest.raises(CredenceError, match="misgrades"):

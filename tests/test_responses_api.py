@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from credence.errors import RequestError
+from credence.engines.vllm.replies import text_completion
+from credence.errors import EngineError, RequestError
 from fake_vllm import with_a_call
 from support import MODEL, response_events, scripted_api, user
 
@@ -137,3 +138,9 @@ async def test_a_plain_completion_cannot_bring_down_a_vllm_with_loras(fake):
     async with scripted_api(fake) as client:
         with pytest.raises(RequestError, match="prompt_logprobs"):
             await client.call("completions", {"prompt": "Hi", "echo": True, "logprobs": 0})
+
+
+def test_a_plain_completion_whose_usage_lacks_its_counts_is_the_engines_fault():
+    assert text_completion({"choices": [], "usage": None}) == {"choices": []}
+    with pytest.raises(EngineError, match="counts of tokens"):
+        text_completion({"choices": [], "usage": {"total_tokens": 3}})

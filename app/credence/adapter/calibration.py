@@ -1,8 +1,10 @@
 """What is fitted on a signal's scores, beside its heads: segments, votes, SCA, and the evidence for them."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from credence.adapter.readout import Calibrator, Finite, Logistic
@@ -26,15 +28,21 @@ class SampleScope(Finite):
     min_temperature: float
     max_temperature: float
     narrowing: dict[str, float] = Field(default_factory=dict)
+    other_narrowings: list[dict[str, float]] = Field([], exclude_if=operator.not_)  # each on top of that
 
     def covers(self, request: Json, samples: int, defaults: Json) -> bool:
         """`defaults` are the model's sampling settings, which the fit had where it named none."""
-        in_range = self.min_temperature <= temperature_of(request) <= self.max_temperature
+        drawn = [narrowing_of(defaults | self.narrowing | other) for other in [{}, *self.other_narrowings]]
+        asked = narrowing_of(request)
         return (
             samples <= self.max_samples
-            and in_range
-            and narrowing_of(request) == narrowing_of(defaults | self.narrowing)
+            and self.min_temperature <= temperature_of(request) <= self.max_temperature
+            and bool(((np.min(drawn, axis=0) <= asked) & (asked <= np.max(drawn, axis=0))).all())
         )
+
+    def is_usual(self, request: Json, defaults: Json) -> bool:
+        """Whether the request narrows its samples as the held-out votes of the fit did."""
+        return narrowing_of(request) == narrowing_of(defaults | self.narrowing)
 
 
 class VoteFit(Finite, validate_by_name=True, serialize_by_alias=True):

@@ -1,6 +1,7 @@
 """Whether a request is like those that an adapter was fitted on."""
 
 import json
+import math
 import zlib
 from typing import Any
 
@@ -70,10 +71,10 @@ def temperature_of(request: Json) -> float:
     return float(request["temperature"])
 
 
-def narrowing_of(request: Json) -> dict[str, float]:
-    """Samples from a cut-down distribution agree more often, without being right more often."""
-    neutral = {"top_p": (1,), "top_k": (0, -1), "min_p": (0,)}
-    return {name: request[name] for name in neutral if request.get(name) not in (None, *neutral[name])}
+def narrowing_of(request: Json) -> tuple[float, float, float]:
+    """`top_p`, `top_k` and `min_p`. Narrowed samples agree more often, without being right more often."""
+    top_p, top_k = request.get("top_p"), request.get("top_k") or 0
+    return 1 if top_p is None else top_p, top_k if top_k > 0 else math.inf, request.get("min_p") or 0
 
 
 def settings_of(request: Json) -> dict[str, str]:

@@ -73,10 +73,17 @@ def fit(
     max_tokens: shared.MaxTokens = None,
     explained: Annotated[bool, Option("--explained", help="Ask for worked or explained answers.")] = False,
     token_budget: Annotated[
-        int | None, Option(min=0, help="The most tokens for continuations of prefixes. Default: 40000.")
+        int | None,
+        Option(
+            min=0, help="The most tokens for continuations of prefixes. Default: 20 a question, up to 40000."
+        ),
     ] = None,
     vote_questions: Annotated[
-        int | None, Option(min=0, help="Questions that get 8 samples, to fit votes on. Default: 480.")
+        int | None,
+        Option(
+            min=0,
+            help="Questions that get 8 or 16 samples, to fit votes on. Default: a fifth, from 140 to 480.",
+        ),
     ] = None,
     out_of_scope: Annotated[
         int | None,

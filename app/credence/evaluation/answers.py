@@ -65,6 +65,7 @@ async def measure_answers(
             trial, steps, costly, rival, await is_larger_right(client, trial) if plan.escalates else None
         )
 
+    _log_size(plan, [q for q in questions for _ in temperatures_of(q)], label)
     asked = await map_with_progress(
         lambda question: gather_or_cancel(ask(question, t) for t in temperatures_of(question)),
         questions,
@@ -101,6 +102,14 @@ async def measure_answers(
         measurements.append(Measurement(result, trials, costly))
     _warn_if_hardly_any_is_right(measurements[-1].trials, label)
     return measurements
+
+
+def _log_size(plan: EvalRequests, cases: list[Question], label: str) -> None:
+    logged = sum(question.reply is not None for question in cases)
+    logger.info(
+        "%s: generating %d answers of up to %d tokens and %d samples for baselines, and reading %d replies",
+        *(label, len(cases) - logged, plan.max_tokens, len(cases) * plan.baseline_samples, logged),
+    )
 
 
 def _warn_if_hardly_any_is_right(rows: list[EvalRow], label: str) -> None:

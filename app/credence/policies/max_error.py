@@ -28,6 +28,7 @@ class Procedure:
     max_samples: int = 1
     stops_early: bool = False
     threshold: float | None = None
+    is_narrowed_otherwise: bool = False  # than the samples of the fit's evidence
 
     def rule(self, fit: VoteFit | None) -> Rule:
         return early_stop_rule(fit, self.threshold) if self.stops_early else weighted_vote
@@ -69,6 +70,11 @@ def _promises(adapter: Adapter, calibration: Calibration, procedure: Procedure) 
             f"Get some with: credence fit --from {shlex.quote(source)} --data ours.csv --out our-adapter"
         )
     is_vote = procedure.max_samples > 1
+    if is_vote and procedure.is_narrowed_otherwise:
+        raise _unreachable(
+            f"The adapter {adapter.id} has no evidence to bound the error of a vote under this `top_p`, "
+            "`top_k` or `min_p`."
+        )
     pilot, held_out = (
         [record for record in part if record.own and record.is_vote == is_vote]
         for part in (evidence.calibration or evidence.held_out, evidence.held_out)

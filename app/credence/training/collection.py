@@ -82,8 +82,9 @@ class DatasetBuilder:
             asks = [ask for ask in asks if ask.source.use not in ("claims", "contrast")]
         answer_count = sum(request.get("n", 1) for ask in asks for request in ask.requests)
         logger.info(
-            "The fit takes %d answers to %d questions, from %d of %d replicas",
-            *(answer_count, len(asks), len(more) + 1, len(others) + 1),
+            "The fit takes %d answers to %d questions, from %d of %d replicas, and continues prefixes for "
+            "up to %d tokens",
+            *(answer_count, len(asks), len(more) + 1, len(others) + 1, continuations.token_budget),
         )
         await collector.pilot(asks, self.concurrency)
         drawn = await collector.collect(asks, self.concurrency)

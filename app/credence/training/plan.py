@@ -4,7 +4,7 @@ import logging
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.hashing import digest
 from credence.shipped import RECIPES
-from credence.training.recipe import Recipe, Votes, load_toml
+from credence.training.recipe import MOST_VOTE_SAMPLES, Recipe, Votes, load_toml
 from credence.training.splits import Part, split_groups
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class PlannedRequest:
     part: Part
     vote_temperature: float | None = None
     vote: Json | None = None  # the request for the samples that a vote needs beyond the usual ones
+    vote_narrowing: Json = field(default_factory=dict)  # with one, the usual samples take no part in the vote
 
     def request(self, **sampling: object) -> Json:
         """Without `model`."""
@@ -145,10 +146,19 @@ def _vote_questions(asks: list[PlannedRequest], count: int) -> list[PlannedReque
 
 
 def _with_vote(ask: PlannedRequest, votes: Votes) -> PlannedRequest:
-    # A bound needs many cases of one kind, so the held-out votes are all at the first temperature.
-    temperatures = votes.temperatures if ask.part == "calibration" else votes.temperatures[:1]
-    temperature = temperatures[ask.question.seed % len(temperatures)]
-    missing = votes.samples - (ask.source.samples if temperature == ask.temperature else 0)
+    # A bound needs many cases of one kind, so the held-out votes are all drawn in the first way.
+    temperature, samples, narrowing = votes.temperatures[0], votes.samples, dict[str, float]()
+    if ask.part == "calibration":
+        temperature = votes.temperatures[ask.question.seed % len(votes.temperatures)]
+        rng = random.Random(f"vote {ask.question.identity}")
+        way = rng.choice(["usual", "more", "narrower"])
+        if way == "more":
+            samples = min(2 * samples, MOST_VOTE_SAMPLES)
+        elif way == "narrower" and votes.narrowings:
+            narrowing = {str(name): value for name, value in rng.choice(votes.narrowings).items()}
+    missing = samples - (ask.source.samples if temperature == ask.temperature and not narrowing else 0)
     # vLLM adds a choice's index to the seed, so this one lies beyond the usual samples' seeds.
-    request = ask.request(temperature=temperature, n=missing, seed=ask.question.seed + 100)
-    return replace(ask, vote_temperature=temperature, vote=request if missing > 0 else None)
+    request = ask.request(temperature=temperature, n=missing, seed=ask.question.seed + 100, **narrowing)
+    return replace(
+        ask, vote_temperature=temperature, vote=request if missing > 0 else None, vote_narrowing=narrowing
+    )

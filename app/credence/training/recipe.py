@@ -3,7 +3,7 @@
 import math
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -13,6 +13,9 @@ from credence.engines.base import Json
 from credence.errors import CredenceError
 from credence.shipped import RECIPES
 
+MOST_VOTE_SAMPLES = 64
+_FEWEST_VOTE_QUESTIONS, _CONTINUED_TOKENS_A_QUESTION = 140, 20
+
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -20,7 +23,7 @@ class OutOfScope(BaseModel, extra="forbid"):
     """Poems, small talk and the like, which the scope test learns from."""
 
     requests: int = Field(400, ge=0, le=2000)
-    max_tokens: int = Field(128, gt=0)
+    max_tokens: int = Field(48, gt=0)  # the opening of a poem shows what it is
 
 
 class Continuations(BaseModel, extra="forbid"):
@@ -36,8 +39,14 @@ class Votes(BaseModel, extra="forbid"):
     """Questions that the read-out never saw get more samples, to fit voting on and to bound its error."""
 
     questions: int = Field(480, ge=0)
-    samples: int = Field(8, ge=2, le=64)
+    samples: int = Field(8, ge=2, le=MOST_VOTE_SAMPLES)
     temperatures: Temperatures = [DEFAULT_TEMPERATURE, DEFAULT_TEMPERATURE, 0.6]
+    # A third of the calibration questions get twice the samples, and a third are drawn under one of these.
+    # They span the settings that Llama, Qwen and Gemma ship with.
+    narrowings: list[dict[Literal["top_p", "top_k", "min_p"], int | float]] = [
+        {"top_p": 0.9},
+        {"top_p": 0.8, "top_k": 20},
+    ]
 
 
 class Recipe(BaseModel, extra="forbid"):
@@ -74,6 +83,14 @@ class Recipe(BaseModel, extra="forbid"):
                 source.temperatures = [temperature, *source.temperatures]
         if temperature and temperature != self.votes.temperatures[0]:
             self.votes.temperatures = [temperature, temperature, *dict.fromkeys(self.votes.temperatures)]
+
+    def size_to(self, questions: int) -> None:
+        """Keep the parts that nobody sized in proportion to a fit of so many questions."""
+        if "questions" not in self.votes.model_fields_set:
+            self.votes.questions = min(self.votes.questions, max(questions // 5, _FEWEST_VOTE_QUESTIONS))
+        if "token_budget" not in self.continuations.model_fields_set:
+            budget = min(self.continuations.token_budget, questions * _CONTINUED_TOKENS_A_QUESTION)
+            self.continuations.token_budget = budget
 
     def for_model(self, name: str) -> None:
         """Choose this model's replies: in a store, and by `{model}` in the name of a file."""

@@ -78,6 +78,7 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     if _lacks_contrast(asks, without_heads(base, plan.heads) if base and plan.anew else base):
         asks += plan_requests(load_recipe(RECIPES / "contrast.toml"), plan.data_dir, plan.template)
     _check_plan(plan, asks, base)
+    recipe.size_to(sum(ask.source.use == "answers" for ask in asks))
     _prepare_folder(plan.out)
     async with AsyncExitStack() as stack:
         stack.enter_context(

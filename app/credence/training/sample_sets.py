@@ -40,7 +40,8 @@ async def sample_sets_of(
     """One for each question that the head never saw, at each temperature. `known` keeps their clusters."""
     samples: dict[tuple[PlannedRequest, float], list[Rollout]] = {}
     for rollout in answers:
-        if rollout.ask.part != "readout" and rollout.role != "continuation":
+        is_unlike_vote = rollout.ask.vote_narrowing and rollout.role == "usual" and rollout.temperature
+        if rollout.ask.part != "readout" and rollout.role != "continuation" and not is_unlike_vote:
             samples.setdefault((rollout.ask, rollout.temperature), []).append(rollout)
 
     greedy = {ask: samples.pop((ask, 0.0)) for ask, temperature in list(samples) if temperature == 0}

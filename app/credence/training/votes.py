@@ -1,7 +1,7 @@
 """What the sampling routes need: their calibrators, the default rule, and evidence for error bounds."""
 
 from collections.abc import Iterator
-from statistics import fmean
+from statistics import fmean, mode
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -82,15 +82,18 @@ def _within_budget(fit: VoteFit, sample_sets: list[SampleSet]) -> VoteFit:
         clusters = [ballot.cluster for ballot in record.ballots]
         return record.right[clusters.index(int(np.bincount(clusters).argmax()))]
 
-    wanted = fmean(majority(order.record) for sample_set in sample_sets for order in sample_set.orders())
+    usual = mode(len(sample_set.record.samples) for sample_set in sample_sets)  # some have twice as many
+    wanted = fmean(
+        majority(order.record.in_order(order.record.samples[:usual]))
+        for sample_set in sample_sets
+        for order in sample_set.orders()
+    )
     records = [order.record for sample_set in sample_sets for order in sample_set.orders(greedy_first=True)]
     chosen, accuracy = fit, -1.0
     for least_gain in _GAINS:
         trial = fit.model_copy(update={"least_gain": float(least_gain)})
-        stops = [
-            (record, *replay(while_gain_expected(trial), record, len(record.ballots))) for record in records
-        ]
-        spent = fmean(len(state.ballots) / len(record.ballots) for record, state, _ in stops)
+        stops = [(record, *replay(while_gain_expected(trial), record, usual)) for record in records]
+        spent = fmean(len(state.ballots) / usual for _, state, _ in stops)
         if spent > _BUDGET and accuracy >= wanted:
             break
         chosen, accuracy = trial, fmean(record.right[ballot] for record, _, ballot in stops)
@@ -157,7 +160,8 @@ def gather_evidence(answers: Graded, sample_sets: list[SampleSet], all_unseen: b
                 (ask.question.group, rollout.temperature), record
             )
     for one in sample_sets:
-        if one.ask.vote_temperature == one.record.temperature and one.record.greedy_first:
+        is_usual = one.ask.vote_temperature == one.record.temperature and not one.ask.vote_narrowing
+        if is_usual and one.record.greedy_first:
             kept[one.ask.part].setdefault(one.ask.question.group, one.record)
     return Evidence(calibration=list(kept["calibration"].values()), held_out=list(kept["held_out"].values()))
 
@@ -182,6 +186,7 @@ def _states(record: Record) -> Iterator[VoteState]:
 def _scope(sample_sets: list[SampleSet]) -> SampleScope:
     temperatures = [sample_set.record.temperature for sample_set in sample_sets]
     most = max(len(sample_set.record.samples) for sample_set in sample_sets)
+    others = {tuple(sample_set.ask.vote_narrowing.items()) for sample_set in sample_sets}
     return SampleScope(
         max_samples=most,
         min_temperature=min(temperatures),
@@ -189,6 +194,7 @@ def _scope(sample_sets: list[SampleSet]) -> SampleScope:
         narrowing={
             k: v for k, v in sample_sets[0].ask.settings.items() if k in NEUTRAL_SAMPLING and v is not None
         },
+        other_narrowings=[dict(items) for items in sorted(others - {()})],
     )
 
 

@@ -90,6 +90,7 @@ class _Reply(TypedDict):
 
 
 _check_types = TypeAdapter(_Reply).validator.validate_python
+_check_usage = TypeAdapter[_Usage | None](_Usage | None).validate_python
 
 
 @dataclass
@@ -176,7 +177,8 @@ class ReplyParser:
 
 def text_completion(reply: Json) -> Json:
     """A plain completion, or a chunk of one, with the fields that a client may see."""
-    with expecting("choices"):
+    with expecting("choices and counts of tokens"):
+        _check_usage(reply.get("usage"), strict=True)
         choices = [
             {"logprobs": None, "finish_reason": None} | _kept(choice, _TEXT_FIELDS)
             for choice in reply["choices"]

@@ -1,5 +1,6 @@
 """The routes that choose one answer from many samples."""
 
+from dataclasses import replace
 from functools import partial
 
 from credence.adapter.scope import temperature_of
@@ -17,11 +18,12 @@ async def answer_by_vote(call: Call, body: VoteRequest, emit: Emit) -> None:
     temperature = temperature_of(job.request)
     # Greedy samples are all one answer, whose agreeing with itself says nothing.
     max_samples = body.max_samples if temperature else 1
+    fit = call.scorer.calibration().votes
+    is_other = fit is not None and not fit.scope.is_usual(job.request, call.scorer.sampling_defaults)
+    procedure = Procedure(temperature, max_samples, is_narrowed_otherwise=is_other)
     if isinstance(body, EarlyStopRequest):
-        procedure = Procedure(temperature, max_samples, stops_early=True, threshold=body.threshold)
-    else:
-        procedure = Procedure(temperature, max_samples)
-    threshold, fit = await threshold_of(call.scorer, job.options, procedure), call.scorer.calibration().votes
+        procedure = replace(procedure, stops_early=True, threshold=body.threshold)
+    threshold = await threshold_of(call.scorer, job.options, procedure)
     at_once = body.wave_size or (1 if procedure.stops_early else max_samples)
     plan = VotePlan(
         procedure.rule(fit), max_samples, at_once, procedure.opens_greedily(fit), procedure.rule(None)
