@@ -22,6 +22,7 @@ from credence.errors import RequestError, UnfitEngine
 from credence.scoring.assessment import supplied_answer
 from credence.scoring.generation import Generation
 from credence.scoring.heads import Span
+from credence.scoring.thinking import checkpoints_in
 from credence.training.examples import Table
 from credence.training.output_embedding import OutputEmbedding
 from credence.training.plan import PlannedRequest
@@ -183,3 +184,8 @@ async def test_a_supplied_answer_follows_the_header_of_an_assistants_turn(fake):
     [model] = await fake.engine.models()
     answer = await supplied_answer(fake.engine, model, {"messages": user("Q")}, "Six", None)
     assert (answer.prompt_ids, answer.token_ids) == (fake.encode("Q<final>"), fake.encode("Six"))
+
+
+def test_a_long_line_of_thought_has_checkpoints_at_its_sentences():
+    tokens = [*[" so"] * 50, " 2", ".", "5", ".", " Wait", *[" so"] * 50, "?", " Yes"]
+    assert checkpoints_in(tokens, range(len(tokens) - 1)) == [54, 106]

@@ -14,12 +14,19 @@ _FEWEST_TOKENS, _LEAST_GROWTH = 48, 1 / 16
 
 
 def checkpoints_in(tokens: Sequence[str], places: range, last: int = 0) -> list[int]:
-    """The counts of tokens at which thoughts are scored: at a line's end, and well after the `last` one."""
+    """The counts of tokens at which thoughts are scored: at a sentence's end, well after the `last` one."""
     found = []
     for index in places:
-        if index + 1 - last >= max(_FEWEST_TOKENS, last * _LEAST_GROWTH) and tokens[index].endswith("\n"):
+        if index + 1 - last >= max(_FEWEST_TOKENS, last * _LEAST_GROWTH) and _ends_sentence(tokens, index):
             found.append(last := index + 1)
     return found
+
+
+def _ends_sentence(tokens: Sequence[str], index: int) -> bool:
+    """Line ends alone are too rare: SmolLM3 can think for 170 tokens in one line."""
+    return tokens[index].endswith("\n") or (
+        tokens[index].endswith((".", "?", "!")) and tokens[index + 1].startswith(" ")
+    )
 
 
 class ThoughtTracker:
