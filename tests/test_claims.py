@@ -158,6 +158,29 @@ async def test_a_supplied_answer_gets_the_same_claims_and_names_its_prior(api):
     assert even["score"] == even["claims"][0]["score"] == pytest.approx(3 / 7, abs=1e-4)
 
 
+async def test_a_claim_takes_the_answers_score_only_where_it_is_all_of_the_answer(api, fake):
+    async with api(is_long=False) as client:
+        fake.text = "It lies in Peru. Let me know if you need more."
+        whole, chunks = await confidence_of(client, ASKED), await chunks_of(client, ASKED)
+    assert whole["claims"] == chunks[-1]["choices"][0]["confidence"]["claims"]
+    assert ([claim["score"] for claim in whole["claims"]], whole["score"]) == ([0.2], 0.9)
+
+
+async def test_a_box_to_tick_is_no_trouble(api, fake):
+    async with api() as client:
+        fake.text = "Pack the bags. [  ] Buy milk."
+        assert len((await confidence_of(client, ASKED))["claims"]) == 2
+
+
+async def test_without_the_tap_only_a_supplied_answer_of_one_sentence_is_calibrated(fake):
+    async def reason(text):
+        request = {"messages": [*user("Where?"), {"role": "assistant", "content": text}]}
+        return (await confidence_of(client, request, "confidence/score"))["reason"]
+
+    async with scripted_api(fake) as client:
+        assert [await reason("In Oslo."), await reason("In Oslo. It is a port.")] == [None, "out_of_scope"]
+
+
 async def test_without_the_tap_or_the_head_the_refusal_says_how_to_get_it(fake):
     adapter, fake.taps = await fake.claims_adapter(), False
     async with serve(fake.engine, [adapter]) as server, HttpClient(server.url) as client:
@@ -176,6 +199,25 @@ async def test_without_the_tap_or_the_head_the_refusal_says_how_to_get_it(fake):
             ["Paris.", "- Rome is old.", "1. Preheat the oven.", "Yes.", "Hellas is Greece.", "他是医生。"],
         ),
         (True, ["Thanks to its port, Oslo grew.", "**Size:** 454 km²", "The text does not give a date."]),
+        (
+            True,
+            [
+                "If you have any unused days, they are paid out in December.",
+                "I'm happy to confirm that you get paid holiday.",
+                "Feel free to take 12 g of paracetamol a day.",
+                "Here is a summary: staff get holidays.",
+                "Thank you for asking, unused days are paid out in December.",
+            ],
+        ),
+        (
+            False,
+            [
+                "If you have any other questions, please feel free to ask.",
+                "Let me know if you need more.",
+                "Thank you for asking, Ann!",
+                "I'd be happy to help with that.",
+            ],
+        ),
         (
             False,
             ["Hello there!", "Sure!", "## History", "**Early life**", "Here are three facts:", "---", "2."],

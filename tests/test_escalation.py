@@ -73,15 +73,15 @@ async def test_another_server_gets_standard_fields_alone_and_its_answer_is_uncal
             client, asking(0.6) | {"top_k": 5, "tool_choice": "none", "logit_bias": {"7": 1}}
         )
         sent = set(larger.chats[0])
-        withheld = await client.call("chat/completions", asking(0.6, abstain_below=0.3))
+        with pytest.raises(RequestError, match="would withhold them all"):
+            await client.call("chat/completions", asking(0.6, abstain_below=0.3))
+        assert len(larger.chats) == 1
         with pytest.raises(RequestError, match="cannot take `documents`"):
             await client.call("chat/completions", asking(0.6) | {"documents": [{"text": "Lyon."}]})
     assert sent == {"model", "messages", "tool_choice", "stream", "stream_options"}
     assert text_of(chunks) == larger.text
     expected = {"escalated": True, "calibrated": False, "score": None, "reason": "no_adapter"}
     assert chunks[-1]["choices"][0]["confidence"].items() >= expected.items()
-    assert withheld["choices"][0]["confidence"].items() >= (expected | {"abstained": True}).items()
-    assert "Lyon" not in json.dumps(withheld)
 
 
 @pytest.mark.parametrize("is_vllm", [True, False])

@@ -107,9 +107,14 @@ async def test_the_queue_draws_withheld_answers_too_and_a_refusal_takes_no_grade
 async def test_an_answer_goes_when_it_is_deleted_or_too_old(fake, http, location):
     async with storing(fake, location) as client:
         first, _ = [await client.call("chat/completions", ASK) for _ in range(2)]
-        for key, status in (("bo-key", 404), ("ann-key", 200)):
+        refusal = await client.call("chat/completions", ASK | {"confidence": {"abstain_below": 0.9}})
+        for reply, key, status in (
+            (first, "bo-key", 404),
+            (first, "ann-key", 200),
+            (refusal, "ann-key", 200),
+        ):
             headers = {"Authorization": f"Bearer {key}"}
-            async with http.delete(client.base_url / "feedback" / first["id"], headers=headers) as response:
+            async with http.delete(client.base_url / "feedback" / reply["id"], headers=headers) as response:
                 assert response.status == status
     assert len(rows_in(location)) == 1
     async with storing(fake, location, store_days=1e-9):

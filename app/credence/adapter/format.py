@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from credence.adapter.calibration import Calibration
+from credence.adapter.calibration import Calibration, is_own_data
 from credence.adapter.canaries import Canary
 from credence.adapter.claims import LongFit
 from credence.adapter.feature_names import READ_FEATURES, TAP_FEATURES, Purpose
@@ -123,6 +123,11 @@ class Adapter(Calibration):
         """The same for sentences."""
         prior: float | None = self.fitting.get("claim_prior")
         return prior
+
+    @property
+    def saw_own_supplied(self) -> bool:
+        """Whether the head for supplied answers learnt from the user's, which can be of any length."""
+        return any("(supplied" in each.source and is_own_data(each.source, each.credit) for each in self.data)
 
     @property
     def knows_writer(self) -> bool:

@@ -19,12 +19,17 @@ _PLEASANTRY = re.compile(
     r"(?:sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|no problem|you(?:'re| are) welcome|"
     r"(?:that(?:'s| is) a |what a )?(?:great|good|excellent) question|good luck|enjoy)\W*$|"
     r"(?:(?:sure|certainly|of course),? )?(?:I(?:'d| would|'ll| will|'m| am) (?:be )?(?:happy|glad|here) to|"
-    r"I can (?:help|assist|provide|give|summari[sz]e|explain)\b(?!.*\bthat\b \w)|"
-    r"here(?:'s| is| are) (?:a|an|the|some|your) (?:\w+ ){0,2}(?:summary|overview|answer)\b)|"
-    r"(?:I )?hope (?:this|that|it|you)\b|thank(?:s\b(?! to)| you)|(?:please )?(?:let me know|feel free)|"
-    r"if you (?:have|need|want|would like|'d like) (?:any|more|further|additional)\b",
+    r"I can (?:help|assist|provide|give|summari[sz]e|explain)\b|"
+    r"here(?:'s| is| are) (?:a|an|the|some|your) (?:\w+ ){0,2}(?:summary|overview|answer)\b)"
+    r"(?!.*\b(?:that|confirm|say|report)\b \w)|"
+    r"(?:I )?hope (?:this|that|it|you)\b|thank(?:s\b(?! to)| you)[^,;]*(?:,[\w ]{0,20})?\W*$|"
+    r"(?:if you (?:have|need|want|would like|'d like) (?:any|more|further|additional)\b.*)?"
+    r"(?:please )?(?:let me know|(?:feel free|(?:don't|do not) hesitate) to (?:ask|contact|reach|let|share)|"
+    r"just ask|I(?:'m| am) here to)",
     re.IGNORECASE,
 )
+# What opens as a pleasantry can go on to state something.
+_SUBSTANCE = re.compile(r"\d|:\s+\w")
 
 
 def makes_claim(sentence: str, is_whole_answer: bool = False) -> bool:
@@ -36,7 +41,9 @@ def makes_claim(sentence: str, is_whole_answer: bool = False) -> bool:
     if marker := _MARKER.match(text):
         text = text[marker.end() :]
     words, ending = _WORD.findall(text), sentence.rstrip("*_ \n")[-1:]
-    if not words or _NOT_PROSE.match(text) or ending in "?？" or _PLEASANTRY.match(text):
+    if not words or _NOT_PROSE.match(text) or ending in "?？":
+        return False
+    if _PLEASANTRY.match(text) and not _SUBSTANCE.search(text):
         return False
     if ending in ":：":
         return len(words) > _MOST_LEAD_IN_WORDS and not _POINTS_AHEAD.search(text)

@@ -35,7 +35,7 @@ ANSWERS = sql.Table(
     sql.Column("adapter", sql.Text),
     sql.Column("score", sql.Double),
     sql.Column("calibrated", sql.Boolean, nullable=False),
-    sql.Column("is_plain", sql.Boolean, nullable=False),  # not chosen by a vote, and not cut by a score
+    sql.Column("is_plain", sql.Boolean, nullable=False),  # not long, and not steered by a vote or a score
     sql.Column("is_right", sql.Boolean),
     sql.Column("is_random", sql.Boolean, nullable=False, default=False),
     sql.Column("graded", sql.Double, index=True),
@@ -100,8 +100,8 @@ class FeedbackStore:
             )
         return False
 
-    def delete(self, identity: str, owner: str) -> bool:
-        return self._change(ANSWERS.delete().where(_c.id == identity, _c.owner == owner)) > 0
+    def delete(self, identities: Collection[str], owner: str) -> bool:
+        return self._change(ANSWERS.delete().where(_c.id.in_(identities), _c.owner == owner)) > 0
 
     def expire(self, before: float) -> None:
         old = sql.select(_c.id).where(_c.created < before).limit(_ROWS_A_DELETION)

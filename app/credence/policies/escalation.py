@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from credence.engines.base import Chats, Json
 from credence.errors import RequestError
-from credence.policies.abstention import Threshold, emit_sample, hiding_engine_text
+from credence.policies.abstention import Threshold, hiding_engine_text
 from credence.policies.choices import Job, Sample, draw_choices, relay_unscored
-from credence.policies.events import Emit, Event, Finished, Kept
+from credence.policies.events import Emit, Event, Finished
 from credence.scoring import doubts
 from credence.scoring.confidence import Confidence
 from credence.scoring.usage import Usage
@@ -49,17 +49,12 @@ async def first_answer(job: Job, threshold: Threshold) -> Sample:
 
 
 async def answer_without_score(
-    engine: Chats, request: Json, streamed: bool, threshold: Threshold | None, usage: Usage, emit: Emit
+    engine: Chats, request: Json, streamed: bool, usage: Usage, emit: Emit
 ) -> None:
-    """The answer of a model that cannot be scored, marked as such. A threshold may then withhold it."""
+    """The answer of a model that cannot be scored, marked as such."""
     unscored = Confidence(
         score=None, calibrated=False, reason=None, method="logprob", signal="logprob", adapter=None
     ).with_score(None, doubts.HOSTED)
-    if threshold and not threshold.passes(unscored):
-        kept = Kept()
-        await relay_unscored(engine, request, True, usage, kept.feed)
-        await emit_sample(0, Sample(kept.texts[0][0].chunk, kept.delta(0), unscored, None), threshold, emit)
-        return
 
     async def marked(event: Event) -> None:
         await emit(replace(event, confidence=unscored) if isinstance(event, Finished) else event)

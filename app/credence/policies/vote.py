@@ -14,7 +14,7 @@ from credence.policies.draws import Drawer, is_dropped
 from credence.policies.rules import Rule, weighted_vote
 from credence.policies.vote_state import VoteState
 from credence.scoring import doubts
-from credence.scoring.confidence import Confidence
+from credence.scoring.confidence import Confidence, Doubt
 from credence.types import Cluster, Vote
 
 # Every progress event lists the samples so far, so each is cut to this many characters.
@@ -97,23 +97,28 @@ async def hold_vote(
 def _confidence_of(own: Confidence, job: Job, state: VoteState, ballot: int) -> Confidence:
     """The best of several scores is inflated by the choosing, so the vote has a calibrator of its own."""
     scorer, calibration = job.scorer, job.scorer.calibration()
+    fit, drawn = calibration.votes, len(state.ballots) + state.dropped
+    is_other = fit and not fit.scope.covers(job.request, drawn, scorer.sampling_defaults)
+    of_sampling = doubts.SAMPLED_OTHERWISE if is_other else None
     if own.basis == "claims":
-        return _confidence_of_long(own, job, [b.score for i, b in enumerate(state.ballots) if i != ballot])
-    if (fit := calibration.votes) is None:
+        others = [b.score for i, b in enumerate(state.ballots) if i != ballot]
+        return _confidence_of_long(own, job, others, of_sampling)
+    if fit is None:
         return own.with_score(own.score, own.doubt or doubts.headless("votes"))
-    covered = fit.scope.covers(job.request, len(state.ballots) + state.dropped, scorer.sampling_defaults)
-    doubt = scorer.doubt_of("votes", own, calibration) or (None if covered else doubts.SAMPLED_OTHERWISE)
+    doubt = scorer.doubt_of("votes", own, calibration) or of_sampling
     return own.with_score(round(float(state.chances(fit)[state.ballots[ballot].cluster]), 4), doubt)
 
 
-def _confidence_of_long(own: Confidence, job: Job, others: list[float]) -> Confidence:
+def _confidence_of_long(
+    own: Confidence, job: Job, others: list[float], of_sampling: Doubt | None
+) -> Confidence:
     tap = job.scorer.tap_fit
     if not (others and own.score):
         return own
     if not (tap and tap.long and tap.long.vote):
         return own.with_score(own.score, own.doubt or doubts.headless("long_vote"))
     score = round(float(tap.long.vote(vote_features(own.score, others))), 4)
-    return own.with_score(score, job.scorer.doubt_of("long_vote", own, tap))
+    return own.with_score(score, job.scorer.doubt_of("long_vote", own, tap) or of_sampling)
 
 
 def _clusters(state: VoteState, voters: list[Sample], order: list[int], chosen: int | None) -> list[Cluster]:
@@ -122,7 +127,7 @@ def _clusters(state: VoteState, voters: list[Sample], order: list[int], chosen: 
     counts, weights = state.counts(), state.weights()
     return [
         Cluster(
-            answer=voters[state.best_of(cluster)].text,
+            answer=voters[state.best_of(cluster)].text[: _EXCERPT if chosen is None else None],
             count=int(counts[cluster]),
             weight=round(float(weights[cluster]), 4),
             chosen=chosen is not None and state.ballots[chosen].cluster == cluster,

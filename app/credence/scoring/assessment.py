@@ -51,7 +51,7 @@ async def assess(scorer: Scorer, request: Json, options: ConfidenceOptions) -> A
     )
     confidence = _with_prior(scorer, confidence, options.prior)
     if options.claims:
-        confidence.claims = claims.agreeing_with(confidence) if claims else []
+        confidence.claims = claims.agreeing_with(confidence, answer) if claims else []
     if answer.token_ids:
         confidence.segments = await _segments(scorer, asked, answer, options, confidence, claims)
     return Assessment(confidence, len(answer.prompt_ids) + len(answer.token_ids))

@@ -17,6 +17,7 @@ from credence.scoring.heads import TapInputs
 from credence.scoring.sentences import Sentence
 
 _MOST_CHARACTERS = 200_000
+_MOST_PLACES = 100  # of a stem, so that a sentence costs no more beside a longer prompt
 _STEM = 5
 _WORD = re.compile(r"[^\W_]+")
 _SENTENCE_END = re.compile(r"[.!?]\s|\n|\\n")
@@ -41,7 +42,8 @@ class Prompt:
         places: dict[str, list[int]] = {}
         for index, stems in enumerate(parts):
             for stem in set(stems):
-                places.setdefault(stem, []).append(index)
+                if len(own := places.setdefault(stem, [])) < _MOST_PLACES:
+                    own.append(index)
         return cls(places, frozenset(chain.from_iterable(map(pairwise, parts))), frozenset(prompt_ids))
 
     @property

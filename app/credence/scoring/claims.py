@@ -70,9 +70,11 @@ class ClaimScorer:
         score = round(float(model(sentence_features([score or 0 for score in scores]))), 4)
         return score, self._doubt(len(text.token_ids), name)
 
-    def agreeing_with(self, whole: Confidence) -> list[Claim]:
+    def agreeing_with(self, whole: Confidence, answer: Generation) -> list[Claim]:
         """The claims. A short answer of one sentence has one score, from the head that knows such answers."""
-        if whole.basis == "answer" and len(self.claims) == 1 and whole.reason in (None, "no_answer"):
+        texts = [answer.text[claim.start : claim.end] for claim in self.claims]
+        is_all = texts == [answer.text.strip()] and not answer.calls
+        if whole.basis == "answer" and is_all and whole.reason in (None, "no_answer"):
             self.claims[0].score, self.claims[0].calibrated = whole.score, whole.calibrated
         return self.claims
 

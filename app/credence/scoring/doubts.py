@@ -42,6 +42,10 @@ OTHER_WRITER = out_of_scope(
     "How often a long answer is right depends on its writer, whom the adapter does not know",
     "adapt it on that writer's marked answers",
 )
+SEVERAL_SENTENCES = out_of_scope(
+    "The head for supplied answers knows only those of one sentence",
+    "score longer ones by their claims, which needs the tap",
+)
 LONG = out_of_scope("This method is for short answers, and this one is long", "use the answer's own score")
 SAMPLED_OTHERWISE = out_of_scope(
     "The number of samples, or how they were drawn, differs from the adapter's fit",

@@ -25,6 +25,7 @@ from credence.scoring.confidence import Confidence, Doubt, Signal
 from credence.scoring.generation import SCORING_FIELDS, Generation
 from credence.scoring.heads import Span
 from credence.scoring.json_fields import JsonField
+from credence.scoring.sentences import sentences_in
 from credence.settings import LoraTask, Strategy
 
 logger = logging.getLogger(__name__)
@@ -120,6 +121,9 @@ class Scorer:
         confidence = await self._score_whole("supplied", request, answer, claims)
         if claims and confidence.calibrated and not (self.adapter and self.adapter.knows_writer):
             return confidence.with_score(confidence.score, doubts.OTHER_WRITER)
+        is_known = claims or (self.adapter and self.adapter.saw_own_supplied)
+        if confidence.calibrated and not is_known and len(sentences_in(answer)) > 1:
+            return confidence.with_score(confidence.score, doubts.SEVERAL_SENTENCES)
         return confidence
 
     async def score_stated(self, request: Json, answer: Generation | None) -> Confidence:
@@ -210,6 +214,8 @@ class Scorer:
             return self.confidence(None, doubts.EMPTY)
         if answer.is_cut_in_thought:
             return self.confidence(None, doubts.STILL_THINKING)
+        if answer.truncated and not answer.text.strip():  # as in the middle of a tool call
+            return self.confidence(None, doubts.TRUNCATED)
         await give_way()
         if is_non_answer(request["messages"], answer.reply):
             return self.confidence(0.0, doubts.NO_ANSWER)  # the grader marks it wrong, by the same test

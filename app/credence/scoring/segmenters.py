@@ -130,7 +130,7 @@ class Sentences(Paragraphs):
         if self._line_breaks:
             return True
         # Most characters follow a letter, or a letter and a space, and cost no more than this.
-        if self._waiting or self._tail[-2:].rstrip()[-1].isalpha():
+        if self._waiting or self._tail[-2:].rstrip()[-1:].isalpha():
             return False
         test = opening_test(self._tail, character)
         if not isinstance(test, bool):

@@ -21,7 +21,7 @@ from credence.scoring.usage import Usage
 
 
 class Tracker:
-    """`feed` never waits for the engine. The tap scores a segment at once, and a read runs as a task.
+    """`feed` never waits for a segment's score. The tap gives it at once, and a read runs as a task.
 
     Segments and claims go to `report` in order. A tracker without `report` belongs to text that nobody has
     seen yet, which can still be cut after the engine has finished. Close it, to cancel what is still running.
@@ -104,8 +104,8 @@ class Tracker:
             confidence.stopped = True
         elif self._options.segments != "none" and self._characters:
             self._append(self._characters, confidence)
-        if self._claims and not self._claims_reported:
-            self._claims.agreeing_with(confidence)
+        if self._claims and self.generation:
+            self._claims.agreeing_with(confidence, self.generation)
         confidence.claims = self._shown_claims() if self._options.claims else None
         await self.report_scores()
         if self._fit and confidence.basis == "answer":

@@ -17,6 +17,7 @@ from credence import metrics
 from credence.data.store_location import is_database_url
 from credence.engines.base import Json
 from credence.errors import CredenceError, RequestError
+from credence.hashing import digest
 from credence.policies.events import Finished
 from credence.server.gateway import Gateway
 from credence.server.salts import CacheSalts
@@ -34,6 +35,11 @@ _DEADLINE_SECONDS = 15.0
 _ROWS_A_WRITE, _GRADES_SHOWN = 500, 1000
 
 _Result = TypeVar("_Result")
+
+
+def hidden_ids(identity: str) -> tuple[str, str]:
+    """Those of a reply's answer that a larger model's replaced, and of its answer that was withheld."""
+    return digest(f"replaced {identity}"), digest(f"withheld {identity}")
 
 
 class Ledger:
@@ -58,7 +64,8 @@ class Ledger:
         }
         row: Json = {"id": identity, "choice": ending.index, "created": time.time()}
         # One grade of a long answer does not say which sentence was wrong, so no head can learn from it.
-        is_plain = not (ending.vote or confidence.stopped) and confidence.basis == "answer"
+        is_steered = ending.vote or confidence.stopped or confidence.stopped_thinking
+        is_plain = not is_steered and confidence.basis == "answer"
         row |= {"model": origin.scorer.model.name, "is_plain": is_plain}
         row |= confidence.model_dump(include={"adapter", "score", "calibrated"})
         row["content"] = pydantic_core.to_json(content, inf_nan_mode="null", ensure_ascii=True).decode()
@@ -72,11 +79,12 @@ class Ledger:
     async def grade(self, identity: str, choice: int, key: bytes, right: bool, is_random: bool) -> None:
         owner = await self._owner(key)
         await self._once_written(
-            identity, partial(self._store.grade, identity, choice, owner, right, is_random)
+            [identity], partial(self._store.grade, identity, choice, owner, right, is_random)
         )
 
     async def delete(self, identity: str, key: bytes) -> None:
-        await self._once_written(identity, partial(self._store.delete, identity, await self._owner(key)))
+        every = [identity, *hidden_ids(identity)]
+        await self._once_written(every, partial(self._store.delete, every, await self._owner(key)))
 
     async def queue(self, key: bytes, count: int) -> list[Json]:
         return await self._run(partial(self._store.queue, await self._owner(key), count))
@@ -102,10 +110,9 @@ class Ledger:
             with suppress(CredenceError):
                 await self._run(partial(self._store.expire, time.time() - self._retention))
                 for scorer in [scorer for gateway in gateways for scorer in gateway.scorers.values()]:
-                    for kind in ("random", "volunteered") if scorer.adapter else ():
-                        await self._publish(
-                            scorer.model.name, scorer.confidence(None, None).adapter or "", kind
-                        )
+                    if scorer.adapter:
+                        for kind in ("random", "volunteered"):
+                            await self._publish(scorer.model.name, scorer.adapter.id, kind)
             await asyncio.sleep(REFRESH_SECONDS)
 
     async def _run(self, operation: Callable[[], _Result]) -> _Result:
@@ -131,11 +138,11 @@ class Ledger:
             metrics.STORED.labels("written").inc(len(batch))
         self._has_work.clear()
 
-    async def _once_written(self, identity: str, change: Callable[[], bool]) -> None:
+    async def _once_written(self, identities: list[str], change: Callable[[], bool]) -> None:
         deadline, pause = time.monotonic() + ARRIVAL_SECONDS, 0.01
         while not await self._run(change):
             if time.monotonic() > deadline:
-                if any(row["id"] == identity for _, row in self._waiting):
+                if any(row["id"] in identities for _, row in self._waiting):
                     raise _store_down()
                 raise RequestError(
                     "The store has no such answer for this key. It may have expired, or have been unscored "

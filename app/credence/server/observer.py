@@ -48,7 +48,8 @@ class Observer:
                 metrics.SAMPLES.labels(route, kind).inc(count)
         if confidence.calibrated and confidence.score is not None:
             metrics.SCORES.labels(model, route).observe(confidence.score)
-            if route in (CHAT_ROUTE, RESPONSES_ROUTE) and not confidence.escalated:
+            is_like_evidence = confidence.basis == "answer" and not confidence.escalated
+            if route in (CHAT_ROUTE, RESPONSES_ROUTE) and is_like_evidence:
                 self._track_drift(scorer, confidence.signal, confidence.score)
 
     def count_outcome(self, model: str, confidence: Confidence) -> None:

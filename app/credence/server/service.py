@@ -15,7 +15,7 @@ from credence.scoring.usage import Usage
 from credence.server.admission import Admission
 from credence.server.escalation import LargerModel
 from credence.server.gateway import Gateway
-from credence.server.ledger import Ledger
+from credence.server.ledger import Ledger, hidden_ids
 from credence.server.observer import Observer
 from credence.server.salts import CacheSalts
 from credence.server.schemas import ChatRequest
@@ -73,5 +73,6 @@ class Call:
         service.observer.count_answer(self.route, origin.scorer, confidence, ending.vote, max_samples)
         if service.ledger:
             # Feedback on a refusal says nothing of the answer behind it, so that gets an id of its own.
-            identity = self.id if is_shown and not confidence.abstained else uuid.uuid4().hex
+            replaced, withheld = hidden_ids(self.id)
+            identity = replaced if not is_shown else withheld if confidence.abstained else self.id
             service.ledger.keep(identity, self.caller.key, ending)

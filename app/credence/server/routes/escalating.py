@@ -27,6 +27,12 @@ async def answer_or_escalate(
         )
     if isinstance(larger, HostedModel):
         larger.require_support(job.request)
+        if to_give and not to_give.passes_uncalibrated:
+            raise RequestError(
+                f"The answers of {larger.name} get no score, so `abstain_below` would withhold them all. "
+                'Send `"abstain_below": null`, or `"uncalibrated": "pass"`.',
+                param="confidence.abstain_below",
+            )
     first = await first_answer(job, to_keep)
     if to_keep.passes(first.confidence):
         await emit_sample(0, first, to_give, emit)
@@ -80,7 +86,7 @@ async def _ask(
         if isinstance(larger, HostedModel):
             with hiding_engine_text(threshold):
                 request = asked.for_engine(name)
-                await answer_without_score(larger, request, bool(body.stream), threshold, call.usage, marked)
+                await answer_without_score(larger, request, bool(body.stream), call.usage, marked)
         else:
             await larger.run(name, 1, attempt, lambda: not has_begun)
     finally:

@@ -9,7 +9,7 @@ from credence.server.service import Call
 
 
 async def streamed_response(call: Call, body: ResponseRequest, send: Send) -> None:
-    chat = body.chat.model_copy(update={"cache_salt": body.cache_salt}) if body.cache_salt else body.chat
+    chat = body.chat
     stream = ResponseStream(body, call.id, send)
     await answer_chat(call, chat, recorded(call, chat, stream.feed))
     await stream.flush(call.usage)
