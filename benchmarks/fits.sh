@@ -13,7 +13,7 @@ measure() {  # adapter, file, questions, more options
 }
 
 many-labels() {
-  credence fit --data "$data/triviaqa.train.jsonl" --limit 6000 "${short[@]}" --samples 0 \
+  credence fit --model HuggingFaceTB/SmolLM2-360M-Instruct --data "$data/triviaqa.train.jsonl" --limit 6000 "${short[@]}" --samples 0 \
     --token-budget 0 --vote-questions 0 --out-of-scope 0 --out "$out/many"
   measure many triviaqa.dev 1500
 }

@@ -101,7 +101,8 @@ async def main(path, adapter, *peers):
     for name in peers or ("uqlm", "polygraph"):
         for scorer, values in (await kept(name, lambda name=name: scores_of(name))).items():
             count = len(values)
-            print(f"{name} {scorer}: {comparison(labels[:count], own[:count], np.array(values))}")
+            fair = np.where(job["no_answer"][:count], min(values), values)  # as Credence's rule does
+            print(f"{name} {scorer}: {comparison(labels[:count], own[:count], fair)}")
 
 
 if __name__ == "__main__":

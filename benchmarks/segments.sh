@@ -2,7 +2,7 @@
 # The quality of segment scores, as JSON files and a plot in OUT_DIR: segments.sh DATA_DIR OUT_DIR [options of `credence eval`].
 set -euo pipefail
 data=$1 out=$2
-options=("${@:3}")
+options=(--model HuggingFaceTB/SmolLM2-360M-Instruct "${@:3}")
 
 measure() {  # name, file, questions, longest answer, more options
   credence eval --json --data "$data/$2.jsonl" --limit "$3" --max-tokens "$4" "${@:5}" "${options[@]}" > "$out/$1.json"

@@ -17,9 +17,10 @@ with_vllm() (  # model and flags as one word, then a benchmark and its arguments
 
 model=ibm-granite/granite-4.0-350m fitted=runs/granite data=$1
 adapter() {
+  [ -f $fitted/adapter.json ] && return
   credence fit --model $model --data "$data/triviaqa.train.jsonl" --limit 6000 --samples 0 --token-budget 0 \
     --vote-questions 0 --out-of-scope 0 --request-template benchmarks/recipes/one-sentence.json \
-    --concurrency 96 --if-missing --out $fitted
+    --concurrency 96 --out $fitted
 }
 timed() {
   [ -d runs/timing ] || credence fit --recipe benchmarks/recipes/timing.toml --concurrency 96 --out runs/timing

@@ -38,11 +38,9 @@ def line(name, labels, scores, groups, baselines, remark=""):
 
 def report(name, rows):
     labels, scores = np.array([r.right for r in rows]), np.array([r.score for r in rows])
-    is_answer = np.array([row.confidence["reason"] != "no_answer" for row in rows])
     backed = np.array([row.confidence["calibrated"] for row in rows])
     remark = f"{backed.mean():.0%} | {(backed & ((scores > 0.5) == labels)).mean():.0%} |"
-    baselines = {signal: values * is_answer for signal, values in logprob_signals(rows).items()}
-    line(name, labels, scores, np.array([row.question.group for row in rows]), baselines, remark)
+    line(name, labels, scores, np.array([row.question.group for row in rows]), logprob_signals(rows), remark)
     if fields := [(*field, row.question.group) for row in rows for field in row.fields]:
         right, own, lowest, mean, groups = map(np.array, zip(*fields, strict=True))
         line(f"{name}, fields", right, own, groups, {"lowest": lowest, "mean": mean})

@@ -46,6 +46,7 @@ class ProgramGrader:
 
     usual: object
     checks: dict
+    judge = True  # it grades replies that have no accepted answer
 
     async def grade(self, question, reply):
         if check := self.checks.get(question.identity):

@@ -1,6 +1,6 @@
 """Accuracy against samples and tokens for each way to sample, and how well replies are clustered.
 
-Usage: python benchmarks/votes.py DATA_DIR PLOT.png [VLLM_URL]
+Usage: python benchmarks/votes.py DATA_DIR ADAPTER PLOT.png [VLLM_URL]
 
 Each question's samples are drawn once through the chat API, and replayed through the product's own rules.
 """
@@ -21,11 +21,12 @@ from credence.adapter.calibration import Ballot, Record
 from credence.answers.embedder import Embedder
 from credence.answers.equivalence import Clusters
 from credence.answers.grading import is_right
-from credence.answers.question import sample_questions
 from credence.answers.reply import Reply
 from credence.concurrency import gather_or_cancel
 from credence.data.files.loading import load_questions
-from credence.evaluation.client import EvalRequests, unseen
+from credence.data.selection import unseen_questions
+from credence.data.source import Source
+from credence.evaluation.client import EvalRequests
 from credence.evaluation.metrics import auroc, bootstrap_interval, ece
 from credence.long_runs import map_with_progress
 from credence.policies.rules import (
@@ -79,9 +80,9 @@ async def draw(client, plan, embedder, question):
     clusters = Clusters(request["messages"], embedder)
     gists = await gather_or_cancel(clusters.gist(Reply(choice["message"]["content"])) for choice in choices)
     ballots = [
-        # An empty sample has no score. The server passes over it, and here it gets the lowest.
+        # The server passes over a sample that is no answer. Here it stands alone, with the lowest score.
         Ballot(
-            await clusters.add(gist),
+            await clusters.add(gist) if choice["confidence"]["score"] else clusters.add_alone(),
             choice["confidence"]["score"] or 0.001,
             choice["finish_reason"] == "length",
         )
@@ -165,29 +166,28 @@ def plot(axes, name, drawn, curves):
         axis.set(title=name, xlabel=f"{label} a question", ylabel="accuracy")
 
 
-async def main(data_dir, plot_file, url=None):
+async def main(data_dir, adapter, plot_file, url=None):
     pyplot.style.use("tableau-colorblind10")
     figure, axes = pyplot.subplots(2, len(SETS), figsize=(12, 7), layout="constrained")
     embedder, everything, finals = Embedder(), [], []
-    async with eval_client(url) as client:
-        adapter = client.scorer.adapter
+    async with eval_client(url, (Path(adapter),)) as client:
+        fit, seen = client.scorer.calibration().votes, set(client.scorer.adapter.seen_questions.split())
         rules = {
             "plain majority": majority,
             "Adaptive-Consistency": adaptive_consistency,
             "GrACE-SC": weighted_vote,
             "GrACE-ES": first_above(PUBLISHED_THRESHOLD),
-            "default, samples only": while_gain_expected(adapter.votes),
-            DEFAULT: while_gain_expected(adapter.votes),
+            "default, samples only": while_gain_expected(fit),
+            DEFAULT: while_gain_expected(fit),
         }
         for (name, plan), column in zip(SETS.items(), axes.T, strict=True):
-            questions = sample_questions(
-                unseen(load_questions(Path(data_dir, f"{name}.jsonl")), adapter, name), QUESTIONS
-            )
+            source = Source(data=f"{name}.jsonl", questions=QUESTIONS)
+            questions = unseen_questions(load_questions(Path(data_dir, source.data)), source, seen)
             drawn = await map_with_progress(
                 lambda q, plan=plan: draw(client, plan, embedder, q), questions, 8, name
             )
             runs = {
-                r: [outcomes(drawn, rule, adapter.votes, n, r == DEFAULT) for n in (1, 2, 4, SAMPLES)]
+                r: [outcomes(drawn, rule, fit, n, r == DEFAULT) for n in (1, 2, 4, SAMPLES)]
                 for r, rule in rules.items()
             }
             plot(column, name, drawn, {rule: np.mean(results, axis=(1, 2)) for rule, results in runs.items()})

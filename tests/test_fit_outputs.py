@@ -60,6 +60,12 @@ async def test_a_fit_on_logs_and_its_adaptation_bound_the_error_at_the_templates
                     await client.call("chat/completions", request | {"temperature": 1})
 
 
+async def test_an_adapter_is_not_adapted_on_the_questions_that_it_learnt_from(fitted):
+    grown = fitted / "grown.jsonl"
+    grown.write_text((fitted / "log.jsonl").read_text() + write_log(grown, 120, 3000).read_text())
+    assert (await fit(fitted, "grown", grown, "--from", fitted / "base")).data[0].questions == 120
+
+
 async def test_adapting_on_greedy_and_shorter_answers_narrows_nothing(fitted):
     rows = map(json.loads, write_log(fitted / "short.jsonl", 150, 2000).read_text().splitlines())
     short = (json.dumps(row | {"response": row["response"].split()[-1]}) for row in rows)

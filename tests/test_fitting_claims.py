@@ -93,7 +93,7 @@ async def test_what_a_source_leaves_out_is_wrong_and_what_a_reference_leaves_out
     assert [all_right(some) for some in ([True], [True, None], [None, False], [])] == [
         True,
         None,
-        False,
+        None,
         None,
     ]
 

@@ -10,10 +10,11 @@ import pytest
 from credence.adapter.calibration import Ballot, Record, SampleScope
 from credence.data.collector import Collector
 from credence.data.source import Source
+from credence.data.template import RequestTemplate
 from credence.evaluation.metrics import ece
 from credence.evaluation.segment_rows import ASKED, STREAMED, SegmentRow
 from credence.evaluation.segment_summary import savings, summarise_segments
-from credence.policies.rules import replay, while_gain_expected
+from credence.policies.rules import replay, weighted_vote, while_gain_expected
 from credence.training.examples import Table
 from credence.training.plan import PlannedRequest, plan_requests, with_votes
 from credence.training.recipe import Continuations, Recipe, Votes
@@ -152,6 +153,26 @@ def test_a_vote_is_covered_between_the_narrowings_that_the_fit_drew(defaults, se
     others = [{"top_p": 0.8, "top_k": 20}]
     scope = SampleScope(max_samples=16, min_temperature=1, max_temperature=1, other_narrowings=others)
     assert scope.covers(defaults | settings | {"temperature": 1}, 16, defaults) == is_covered
+
+
+def test_a_replayed_vote_counts_the_samples_that_were_no_answer():
+    ballots = [Ballot(0, 0.6)] * 3
+    record = Record(
+        temperature=1, among_options=False, ballots=ballots, right=[True] * 3, dropped_per_ballot=5 / 3
+    )
+    states = [replay(weighted_vote, record, most)[0] for most in (8, 5, 1)]
+    assert [(len(state.ballots), state.dropped) for state in states] == [(3, 5), (2, 3), (1, 0)]
+
+
+def test_requests_out_of_scope_borrow_a_context_for_a_template_that_needs_one(tmp_path):
+    (tmp_path / "rag.csv").write_text("question,answer,context\nWho?,Ann,Ann built it.")
+    template = RequestTemplate(messages=[{"role": "system", "content": "Use this: {context}"}])
+    asks = plan_requests(
+        Recipe(sources=[Source(data="rag.csv")], out_of_scope={"requests": 9}), tmp_path, template
+    )
+    assert len({ask.question.group for ask in asks}) == 10
+    bare = [ask for ask in asks[1:] if not ask.question.messages]
+    assert {ask.messages[0]["content"] for ask in bare} == {"Use this: Ann built it."}
 
 
 def test_what_nobody_sized_grows_with_the_questions():

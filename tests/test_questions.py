@@ -18,7 +18,7 @@ from credence.errors import CredenceError
 from credence.training.plan import plan_requests
 from credence.training.recipe import Recipe, load_recipe
 from credence.training.rollouts import RolloutCollector
-from questions import downloads
+from questions import checked, downloads
 from questions.catalogue import build
 from questions.grade_programs import passes
 from questions.tools import bfcl_requests
@@ -174,3 +174,27 @@ def test_a_query_is_right_if_it_gives_the_same_rows(query, ordered, right):
         "sql": "SELECT * FROM t",
     }
     assert passes(f"SELECT {query};", check | {"ordered": ordered}) is right
+
+
+def test_marked_answers_are_read_as_their_authors_publish_them(monkeypatch):
+    facts = [("Ann sings.", "S"), ("She is Danish.", "NS")]
+    sentences = [{"text": text, "human-atomic-facts": [{"label": label}]} for text, label in facts]
+    biography = {"input": "Question: Who is Ann?", "topic": "Ann", "output": "Ann sings. She is Danish."}
+    lines = "\n".join(json.dumps(biography | {"annotations": found}) for found in (sentences, None))
+    table = "knowledge\tmessage\tresponse\tbegin_label\nTea is hot\tTea?\tIt is cold\tNot fully attributable"
+    monkeypatch.setattr(downloads, "fetch", lambda name: (table if ".tsv" in name else lines).encode())
+    public = type("Public", (), {"part": lambda _, name, unseen: downloads.download(name)})()
+    found = checked.biographies(public, False) + checked.dialogue_replies(public, False)
+    assert {(q.question, *(q.reply[slice(*span)] for span in q.spans)) for q in found} == {
+        ("Who is Ann?", "She is Danish."),
+        ("Tea?", "It is cold"),
+    }
+
+
+def test_a_call_is_no_answer_where_the_row_leaves_it_open():
+    asked, reply = (
+        {"question": "Capital?", "answers": ["Berlin"]},
+        Reply("", (ToolCall("f", '{"a": "Berlin"}'),)),
+    )
+    requests = [{}, {"tools": [{}], "tool_choice": "required"}, {"tools": [{}]}]
+    assert [grade_by_rules(Question(**asked, request=r), reply) for r in requests] == [True, True, False]

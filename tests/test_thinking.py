@@ -1,6 +1,7 @@
 """Models that think: splitting thoughts off, scoring them, ending them early, and labelling them."""
 
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -177,6 +178,8 @@ async def test_a_checkpoint_is_labelled_by_the_answer_that_is_forced_there(fake,
     table = Table.of("thought", drawn + forced, dict.fromkeys(forced, 1.0))
     assert table.rows("calibration").tolist() == [0, 1, 2]
     assert [table.tap_inputs(row)[0][-1, 0] > 0 for row in range(3)] == [False, True, True]
+    logged = replace(ask, question=question.model_copy(update={"reply": "It is 6.", "right": True}))
+    assert not await force_answers([replace(drawn[0], ask=logged)], collector, fake.encode("|"), 1)
 
 
 async def test_a_supplied_answer_follows_the_header_of_an_assistants_turn(fake):

@@ -3,7 +3,8 @@
 import random
 from collections.abc import Iterator
 
-from credence.answers.question import Question, first_distinct
+from credence.answers.question import Question
+from questions.wording import distinct
 
 _NAMES = "Ana Ben Chloe Dev Elif Femi Greta Hugo Ines Jun Kofi Lena Mateo Noor Omar Priya".split()
 _THINGS = "apples books coins stamps marbles pencils cards eggs shells stickers tickets plums".split()
@@ -44,7 +45,7 @@ _STORIES = {
 
 def arithmetic_questions(count: int) -> list[Question]:
     """Distinct problems in a fixed order. A larger count only adds to them."""
-    return first_distinct(_problems(random.Random(0)), count)
+    return distinct(_problems(random.Random(0)), count, by_text=True)
 
 
 def _problems(rng: random.Random) -> Iterator[Question]:

@@ -29,7 +29,7 @@ def everyday_questions(public: PublicSets) -> list[Question]:
     rng = random.Random(0)
     plain = [*fact_questions(), *fact_questions(), *arithmetic_questions(1500)[-350:]]
     return [
-        q.remade(messages=in_service(as_typed(q.question, rng), rng), family=q.question)
+        q.remade(messages=in_service(as_typed(q.question, rng), rng), family=q.family or q.question)
         for q in plain + entity_questions(public)[::6]
     ]
 

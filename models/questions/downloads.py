@@ -16,6 +16,7 @@ from itertools import product
 from typing import Any
 
 from credence.answers.question import sample_questions
+from credence.answers.wording import chat
 from credence.data.files.loading import load_questions
 from credence.engines.base import Json
 from credence.errors import CredenceError
@@ -39,6 +40,11 @@ _MACE = (
     "/tar.gz/07d4ea99ed4aa6784bb1d31191e43b9c75491c73"
 )
 _QUAC = "https://s3.amazonaws.com/my89public/quac/val_v0.2.json"
+_BEGIN = "google/BEGIN-dataset/6e65f0d5a1ed1b9574643a7640ff1678d4e979b5/wow"
+_FACTSCORE = (
+    "bradleypallen/bilateral-truth/713f5dd42099d4d592c8d831d49d14db38cce17f"
+    "/evaluations/factscore_data/raw/full/data/labeled"
+)
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 
 
@@ -198,6 +204,38 @@ def _mace() -> Iterator[Json]:
             yield {"question": row["question"], "answers": answers, "answer_sets": [[a] for a in answers]}
 
 
+def _begin() -> Iterator[Json]:
+    for part in ("dev", "test"):
+        table = io.StringIO(fetch(f"{_BEGIN}/begin_{part}_wow.tsv").decode())
+        for row in csv.DictReader(table, delimiter="\t"):
+            if row["begin_label"] != "Generic":
+                yield {
+                    "source": row["knowledge"],
+                    "messages": chat(f"Reply using only this knowledge:\n{row['knowledge']}", row["message"]),
+                    "response": row["response"],
+                    "faithful": row["begin_label"] == "Fully attributable",
+                }
+
+
+def _factscore() -> Iterator[Json]:
+    """A sentence is wrong where one of its facts is not supported. A refusal has no annotations."""
+    for writer in ("ChatGPT", "InstructGPT", "PerplexityAI"):
+        for row in map(json.loads, fetch(f"{_FACTSCORE}/{writer}.jsonl").splitlines()):
+            wrong = [
+                sentence["text"]
+                for sentence in row["annotations"] or ()
+                if any(fact["label"] == "NS" for fact in sentence["human-atomic-facts"] or ())
+            ]
+            starts = [row["output"].find(text) for text in wrong]
+            if row["annotations"] and -1 not in starts:
+                yield {
+                    "source": row["topic"],
+                    "messages": chat(None, row["input"].removeprefix("Question: ")),
+                    "response": row["output"],
+                    "spans": [{"start": s, "end": s + len(t)} for s, t in zip(starts, wrong, strict=True)],
+                }
+
+
 def _ravel(kind: str, attributes: dict[str, str]) -> Iterator[Json]:
     for _, content in _members(_RAVEL, f"/ravel_{kind}_entity_attributes.json"):
         for name, facts in list(json.loads(content).items())[:1000]:
@@ -244,6 +282,8 @@ _WITH_OWN_SPLIT: dict[str, Callable[[str], Iterable[Json]]] = {
 _LAUREATE = {name: name.lower() for name in ("Field", "Award Year", "Birth Year", "Gender")}
 # These have no part to train on, or none that is small, so we split them by `source`.
 _WHOLE: dict[str, Callable[[], Iterable[Json]]] = {
+    "begin_wow": _begin,
+    "factscore": _factscore,
     "boolq": _boolq,
     "xquad": _xquad,
     "quac": _quac,

@@ -5,11 +5,11 @@ import random
 import re
 from collections.abc import Iterator
 
-from credence.answers.question import Question, first_distinct
+from credence.answers.question import Question
 from credence.answers.wording import chat
 from credence.engines.base import Json
 from questions.values import JSON_TYPES, invented
-from questions.wording import templates
+from questions.wording import distinct, templates
 
 _STATED_SHARE = 0.75
 
@@ -23,7 +23,7 @@ def extraction_tasks(count: int, unseen: bool = False) -> list[Question]:
         while True:
             yield _task(rng.choice(documents), texts, rng)
 
-    return first_distinct(endless(), count)
+    return distinct(endless(), count, by_text=True)
 
 
 def _task(sentences: list[str], texts: Json, rng: random.Random) -> Question:

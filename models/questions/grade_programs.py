@@ -63,7 +63,8 @@ async def graded_rows(collector: Collector, tasks: list[tuple[Question, Json]], 
             if answer.text.strip() and not answer.truncated:
                 right = await asyncio.to_thread(passes, answer.text, check)
                 row = {"messages": question.messages, "reply": answer.text, "right": right}
-                lines += json.dumps(row | {"domain": question.domain}) + "\n"
+                # As its context, a database keeps its questions on one side of a split.
+                lines += json.dumps(row | {"domain": question.domain, "context": check.get("schema")}) + "\n"
         return lines
 
     return "".join(await map_with_progress(rows, tasks, _CONCURRENCY, "Writing programs"))

@@ -4,8 +4,8 @@ import random
 from collections.abc import Iterator
 from itertools import cycle
 
-from credence.answers.question import Question, first_distinct
-from questions.wording import as_typed, filled, in_service, templates
+from credence.answers.question import Question
+from questions.wording import as_typed, distinct, filled, in_service, templates
 
 
 def out_of_scope_requests(count: int) -> list[Question]:
@@ -25,4 +25,4 @@ def out_of_scope_requests(count: int) -> list[Question]:
                 question=text, answers=[], labelled=False, domain=family, messages=messages, family=wording
             )
 
-    return first_distinct(endless(), count)
+    return distinct(endless(), count, by_text=True)

@@ -37,6 +37,7 @@ def sql_tasks(public: PublicSets, unseen: bool) -> list[tuple[Question, Json]]:
             phrase("sql", random.Random(row["sql"])), row["question"], database["schema"], "SQL"
         )
         check = {"script": database["script"], "sql": row["sql"], "ordered": row["ordered"]}
+        check["schema"] = database["schema"]
         tasks.append((question.model_copy(update={"family": row["database"]}), check))
     return tasks
 

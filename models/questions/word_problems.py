@@ -4,8 +4,8 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-from credence.answers.question import Question, first_distinct
-from questions.wording import templates
+from credence.answers.question import Question
+from questions.wording import distinct, templates
 
 _LARGEST_OPERANDS = (9, 12, 20, 20, 50, 50, 99, 99, 400, 2000)
 _ASIDE_SHARE = 0.08
@@ -13,7 +13,7 @@ _ASIDE_SHARE = 0.08
 
 def word_problems(count: int, wordings: str = "word_problems.toml") -> list[Question]:
     """Distinct problems in a fixed order. A larger count only adds to them."""
-    return first_distinct(_problems(templates(wordings), random.Random(0)), count)
+    return distinct(_problems(templates(wordings), random.Random(0)), count, by_text=True)
 
 
 def _problems(texts: dict[str, Any], rng: random.Random) -> Iterator[Question]:

@@ -69,10 +69,12 @@ def is_unseen(name: str, share: float) -> bool:
     return int(digest(f"unseen {name}", 4), 16) < share * 16**4
 
 
-def distinct(endless: Iterator[Question], count: int) -> list[Question]:
-    """As `first_distinct`, for questions that may differ only in what surrounds them."""
+def distinct(endless: Iterator[Question], count: int, by_text: bool = False) -> list[Question]:
+    """The first that differ in their text, or else in anything that surrounds it too."""
     unique: dict[str, Question] = {}
     while len(unique) < count:
         question = next(endless)
-        unique.setdefault(question.identity + str(question.request), question)
+        unique.setdefault(
+            question.question if by_text else question.identity + str(question.request), question
+        )
     return list(unique.values())

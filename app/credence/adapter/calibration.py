@@ -75,6 +75,7 @@ class Record(Finite):
     right: list[bool]
     greedy_first: bool = False  # the first ballot is the greedy answer's, and not drawn at `temperature`
     own: bool = False  # the question is the user's, and neither public nor generated
+    dropped_per_ballot: float = Field(0, ge=0, exclude_if=operator.not_)  # samples that were no answer
 
     @property
     def is_vote(self) -> bool:
@@ -84,6 +85,10 @@ class Record(Finite):
     def samples(self) -> range:
         """The indices of the ballots that were drawn at `temperature`."""
         return range(self.greedy_first, len(self.ballots))
+
+    def dropped_among(self, ballots: int) -> int:
+        """How many samples without a vote come with so many ballots, if they come evenly."""
+        return round(self.dropped_per_ballot * ballots)
 
     def in_order(self, order: Sequence[int]) -> Self:
         """As if just these had come, in this order. The greedy answer can only come first."""

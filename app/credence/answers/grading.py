@@ -29,8 +29,9 @@ def grade_by_rules(question: Question, reply: Reply) -> bool | None:
     if reply.calls:
         if question.task == "json":
             return any(makes_calls(reply.calls, answer) for answer in question.answers)
-        # A function can be the form in which an answer is to be given.
-        return len(reply.calls) == 1 and is_right(question, reply.calls[0].arguments)
+        # A function can be the form in which an answer is to be given, unless the row leaves a call open.
+        is_open = "tools" in question.request and question.request.get("tool_choice", "auto") == "auto"
+        return len(reply.calls) == 1 and not is_open and is_right(question, reply.calls[0].arguments)
     if question.task == "json":
         given = leaves_in(unfenced(without_thoughts(reply.text)))
         return any(same_leaves(given, leaves_in(answer)) for answer in question.answers)

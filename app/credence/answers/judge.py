@@ -60,8 +60,11 @@ class Grader:
 
 
 def all_right(grades: Sequence[bool | None]) -> bool | None:
-    """The grade of a long answer, from those of its sentences. None where an unchecked one decides it."""
-    return False if False in grades else None if None in grades or not grades else True
+    """The grade of a long answer, from those of its sentences. None where one is unchecked.
+
+    Such an answer could only ever be found wrong, so keeping those would make all scores too low.
+    """
+    return None if None in grades or not grades else all(grades)
 
 
 @asynccontextmanager

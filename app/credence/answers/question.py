@@ -1,6 +1,6 @@
 """Questions, and what is known of their answers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -211,14 +211,6 @@ class Question(_Row):
     @property
     def seed(self) -> int:
         return int(self.identity[-7:], 16)
-
-
-def first_distinct(endless: Iterator[Question], count: int) -> list[Question]:
-    unique: dict[str, Question] = {}
-    while len(unique) < count:
-        question = next(endless)
-        unique.setdefault(question.question, question)
-    return list(unique.values())
 
 
 def sample_questions(questions: Iterable[Question], limit: int | None, skip: int = 0) -> list[Question]:

@@ -44,14 +44,17 @@ def score(
     async def planned() -> None:
         template = load_template(request_template) if request_template else None
         usual = (template.temperature if template else None) or 0.0
+        limit = max_tokens or (template and template.longest_answer)
         requests = EvalRequests(
             system=system,
             temperatures=[usual if temperature is None else temperature],
-            max_tokens=max_tokens or (template and template.longest_answer) or shared.DEFAULT_MAX_TOKENS,
+            max_tokens=limit or shared.DEFAULT_MAX_TOKENS,
             concurrency=concurrency,
             template=template,
         )
-        plan = ScorePlan(data, layout, requests, out, overwrite, run_file or Path("runs/score.sqlite"))
+        plan = ScorePlan(
+            data, layout, requests, out, overwrite, run_file or Path("runs/score.sqlite"), bool(limit)
+        )
         await score_file(ServerSettings(engines, tuple(adapter or ()), port=0), plan)
 
     run(planned(), RESUMABLE)

@@ -50,6 +50,10 @@ class RequestTemplate(BaseModel):
         return self.max_completion_tokens or self.max_tokens
 
     @property
+    def has_context(self) -> bool:
+        return "context" in _slots(self.messages)
+
+    @property
     def settings(self) -> Json:
         """Tools, schema, thinking mode and whatever else goes to the engine as it is."""
         return {name: value for name, value in (self.model_extra or {}).items() if name not in _DELIVERY}

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from credence.adapter.scope import wants_json
 from credence.answers.grading import is_field_right
@@ -12,6 +12,7 @@ from credence.answers.reply import Reply, ToolCall
 from credence.answers.wording import chat, question_text
 from credence.data.collector import Collector
 from credence.data.template import RequestTemplate
+from credence.data.thinking import room_for_thoughts
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.engines.vllm.replies import ReplyParser
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 # Raise it when the server comes to score the same answer otherwise, so that stored replies are not reused.
-_SCORING_RULES = 3
+_SCORING_RULES = 4
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,13 @@ class EvalRequests:
                 | sampling
             )
         return question.settings | {"messages": question.messages or chat(self.system, text)} | sampling
+
+
+async def with_room_for_thoughts(plan: EvalRequests, scorer: Scorer) -> EvalRequests:
+    room = await room_for_thoughts(
+        scorer.engine, scorer.model, plan.template.settings if plan.template else {}
+    )
+    return replace(plan, max_tokens=plan.max_tokens + room)
 
 
 @dataclass(frozen=True)
@@ -124,7 +132,7 @@ class EvalRow:
     question_score: float | None = None
     fields: list[tuple[bool, float]] = field(default_factory=list)  # the grade and the score of each
     claims: list[GradedClaim] = field(default_factory=list)
-    is_checked: bool = True  # false: the grade of a long answer hangs on a sentence that could not be checked
+    is_checked: bool = True  # false: a long answer has a sentence that could not be checked
 
     @property
     def score(self) -> float:

@@ -17,12 +17,11 @@ from credence.data.run_store import RunStore
 from credence.data.selection import load_source, unseen_questions
 from credence.data.source import Source
 from credence.data.store_location import HOW_TO_DRAW
-from credence.data.thinking import room_for_thoughts
 from credence.engines.base import Json
 from credence.engines.http_client import HttpClient
 from credence.errors import CredenceError
 from credence.evaluation.answers import Measurement, measure_answers
-from credence.evaluation.client import EvalClient, EvalRequests
+from credence.evaluation.client import EvalClient, EvalRequests, with_room_for_thoughts
 from credence.evaluation.sca import measure_sca
 from credence.evaluation.tables import tables_of
 from credence.files import write_atomically
@@ -53,6 +52,9 @@ async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
     given = [*map(load_adapter, settings.adapters), *filter(None, [rival])]
     unseen = {"served_after": max((adapter.served_until for adapter in given), default=0)}
     question_sets = [(s, _measurable(s.model_copy(update=unseen), plan.data_dir)) for s in plan.sources]
+    is_gradable = plan.judge or all(q.labelled for _, some in question_sets for q in some)
+    if (plan.trials.strategies or plan.trials.sca_samples) and not is_gradable:
+        raise CredenceError("--segments and --sca generate new answers, which need accepted ones or a judge.")
     results: list[Json] = []
     measurements: list[Measurement] = []
     async with open_client(settings, plan.run_file, plan.judge) as client:
@@ -66,9 +68,7 @@ async def evaluate(settings: ServerSettings, plan: EvalPlan) -> None:
         if plan.trials.strategies and not scorer.segment_fit:
             raise CredenceError("--segments needs an adapter that was fitted on answers of several segments.")
         if not plan.is_limit_given and any(q.reply is None for _, some in question_sets for q in some):
-            asked = plan.trials.template.settings if plan.trials.template else {}
-            limit = plan.trials.max_tokens + await room_for_thoughts(scorer.engine, scorer.model, asked)
-            plan = replace(plan, trials=replace(plan.trials, max_tokens=limit))
+            plan = replace(plan, trials=await with_room_for_thoughts(plan.trials, scorer))
         for source, questions in question_sets:
             chosen = unseen_questions(questions, source, seen)
             if plan.trials.sca_samples:

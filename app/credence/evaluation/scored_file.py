@@ -12,7 +12,7 @@ from credence.data.files.tables import Layout
 from credence.data.files.writing import writer_for
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.evaluation.client import EvalClient, EvalRequests, reply_in
+from credence.evaluation.client import EvalClient, EvalRequests, reply_in, with_room_for_thoughts
 from credence.evaluation.run import open_client
 from credence.files import write_atomically
 from credence.long_runs import map_with_progress
@@ -29,6 +29,7 @@ class ScorePlan:
     out: Path
     overwrite: bool
     run_file: Path
+    is_limit_given: bool = True  # false: a model that thinks gets more tokens
 
 
 def _require_room(plan: ScorePlan) -> None:
@@ -47,8 +48,11 @@ async def score_file(settings: ServerSettings, plan: ScorePlan) -> None:
     reading = read_questions(plan.data, plan.layout)
     print(reading.summary(), file=sys.stderr)
     async with open_client(settings, plan.run_file) as client:
+        requests = plan.requests
+        if not plan.is_limit_given and any(question.reply is None for question in reading.questions):
+            requests = await with_room_for_thoughts(requests, client.scorer)
         found = await map_with_progress(
-            lambda question: _scored(client, plan.requests, question),
+            lambda question: _scored(client, requests, question),
             reading.questions,
             plan.requests.concurrency,
             "Scoring",

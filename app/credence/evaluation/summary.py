@@ -6,7 +6,7 @@ import numpy as np
 
 from credence.engines.base import Json
 from credence.errors import CredenceError
-from credence.evaluation.baselines import logprob_baselines
+from credence.evaluation.baselines import answer_baselines
 from credence.evaluation.client import EvalRow
 from credence.evaluation.costly_baselines import Signal
 from credence.evaluation.intervals import measure, platt_scaled, rounded, score_metrics
@@ -14,12 +14,9 @@ from credence.evaluation.thresholds import threshold_rows
 
 
 def logprob_signals(trials: list[EvalRow]) -> dict[str, np.ndarray]:
-    # Engines report the end-of-turn token's logprob too. Either reading may make the better baseline.
-    with_end = logprob_baselines(
-        [[*t.answer.logprobs, *[t.answer.end_logprob] * (not t.answer.truncated)] for t in trials]
-    )
-    plain = logprob_baselines([trial.answer.logprobs for trial in trials])
-    return plain | {f"{name} + end": values for name, values in with_end.items()}
+    """A reply that is no answer scores 0 by a rule, which the baselines get too."""
+    is_answer = np.array([trial.confidence["reason"] != "no_answer" for trial in trials])
+    return {name: values * is_answer for name, values in answer_baselines([t.answer for t in trials]).items()}
 
 
 def costly_columns(costly: list[dict[str, Signal]]) -> dict[str, list[Signal]]:

@@ -61,9 +61,10 @@ def early_stop_rule(fit: VoteFit | None, threshold: float | None) -> Rule:
 def replay(rule: Rule, record: Record, max_samples: int) -> tuple[VoteState, int]:
     """The tally at which a rule would have stopped on stored samples, and the ballot that it would give."""
     state = VoteState(record.temperature, record.among_options, greedy_first=record.greedy_first)
-    for ballot in record.ballots[:max_samples]:
+    for count, ballot in enumerate(record.ballots, 1):
         state.ballots.append(ballot)
+        state.dropped = min(record.dropped_among(count), max_samples - count)
         verdict = rule(state)
-        if verdict.stop_reason:
+        if verdict.stop_reason or count + state.dropped == max_samples:
             break
     return state, verdict.ballot

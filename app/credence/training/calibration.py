@@ -7,7 +7,7 @@ import numpy as np
 from credence.adapter.feature_names import Purpose
 from credence.answers.embedder import Embedder
 from credence.engines.base import Json
-from credence.evaluation.baselines import logprob_baselines
+from credence.evaluation.baselines import answer_baselines
 from credence.evaluation.intervals import measure, score_metrics
 from credence.training.dataset import Dataset
 from credence.training.heads import Fitted, calibrate
@@ -70,5 +70,5 @@ def _measured(fitted: dict[Purpose, Fitted]) -> Json:
 
 def _of_answers(part: Fitted, rows: np.ndarray) -> Json:
     table = part.table
-    baselines = logprob_baselines([part.table.places[row][0].answer.logprobs for row in rows])
+    baselines = answer_baselines([part.table.places[row][0].answer for row in rows])
     return score_metrics(table.labels[rows], part.scores[rows], baselines, table.groups[rows])

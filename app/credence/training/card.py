@@ -105,6 +105,10 @@ def _remarks(adapter: Adapter) -> list[str]:
             f"In cross-validation its scope test flags {findings['others_flagged']:.0%} of the answers to "
             f"requests such as poems, and {findings['questions_flagged']:.1%} of those to questions."
         ]
+    elif adapter.readouts["answer"].scope_tests:
+        remarks = [
+            "It keeps the scope test of the adapter that it came from, loosened for its own questions."
+        ]
     if base := adapter.fitting.get("from"):
         remarks.append(f"It is adapted from `{base}`. The figures of an adapted head are cross-validated.")
     if adapter.tap and "claim" in adapter.tap.heads:

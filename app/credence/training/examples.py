@@ -161,6 +161,6 @@ def _places(purpose: Purpose, rollout: Rollout) -> Sequence[Position]:
             question = rollout.ask.question
             return (
                 rollout.leaves
-                if (question.task == "json" and question.answers) or len(rollout.leaves) == 1
+                if (question.task == "json" and question.labelled) or len(rollout.leaves) == 1
                 else []
             )

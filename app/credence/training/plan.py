@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +23,8 @@ from credence.training.recipe import MOST_VOTE_SAMPLES, Recipe, Votes, load_toml
 from credence.training.splits import Part, split_groups
 
 logger = logging.getLogger(__name__)
+
+_Asked = tuple[Source, Question]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +75,7 @@ class PlannedRequest:
 
 
 def plan_requests(
-    recipe: Recipe, data_dir: Path, template: RequestTemplate | None = None
+    recipe: Recipe, data_dir: Path, template: RequestTemplate | None = None, contexts: Sequence[str] = ()
 ) -> list[PlannedRequest]:
     """The usual requests of one source do not depend on another, so adding a source regenerates little."""
     styles = load_toml(RECIPES / "prompts.toml", Styles)
@@ -84,6 +87,8 @@ def plan_requests(
     # A family such as Python is out of scope only where no source covers it.
     covered = {question.domain for source, question in asked if source.use == "answers"}
     asked = [(source, q) for source, q in asked if source.use != "scope" or q.domain not in covered]
+    if template and template.has_context:
+        asked = _with_contexts(asked, contexts or [q.context for _, q in asked if q.context])
     parts = {
         use: split_groups(question.group for source, question in asked if source.use == use)
         for use in ("answers", "supplied", "scope", "claims")
@@ -102,6 +107,16 @@ def plan_requests(
         part = parts[source.use][question.group] if source.use in parts else "calibration"
         asks.append(PlannedRequest(source, question, messages, settings, part))
     return asks
+
+
+def _with_contexts(asked: list[_Asked], contexts: Sequence[str]) -> list[_Asked]:
+    """A poem, too, arrives with some retrieved passage, so our own requests borrow the user's."""
+    return [
+        (source, q.model_copy(update={"context": contexts[q.seed % len(contexts)], "family": q.group}))
+        if contexts and not q.context and source.use in ("scope", "contrast")
+        else (source, q)
+        for source, q in asked
+    ]
 
 
 def _thinking(source: Source, question: Question) -> Json:

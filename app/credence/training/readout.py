@@ -21,7 +21,7 @@ from credence.training.rows import choose_rows
 
 # Scaled down beside the features, the state's many units are shrunk harder by one penalty.
 _STATE_SCALE = 0.1
-# Binned targets are smooth but know only what the probe knows. An even mix with the labels beat either.
+# Binned targets are smooth but know only what the probe knows. An even mix with the labels beats either.
 _BINNED_SHARE = 0.5
 # Such targets are less noisy than labels, so they need only this much of the probe's penalty.
 _PENALTY_SHARE = 0.3
@@ -72,7 +72,7 @@ def fit_readout(
     examples: Examples, embedding: OutputEmbedding, candidates: np.ndarray
 ) -> tuple[Readout, Json]:
     """An uncalibrated read-out, and what cross-validation found on the way."""
-    # Rows that serve the experts' mean direction scored no worse than rows chosen for each expert.
+    # Rows that serve the experts' mean direction score no worse than rows chosen for each expert.
     probe, direction = probe_states(examples)
     covariance = np.cov(examples.states.T, dtype=np.float32)
     rows = candidates[

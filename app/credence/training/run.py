@@ -71,12 +71,16 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     if plan.if_missing and _has_adapter(plan.out, settings):
         logger.info("%s holds an adapter, so none is fitted", plan.out)
         return
-    recipe.for_model(settings.model or DEFAULT_MODEL)
+    if settings.model or not settings.urls:  # what a running engine serves is not known yet
+        recipe.for_model(settings.model or DEFAULT_MODEL)
     for source in recipe.sources:  # on answers that it was fitted on, the base would look better than it is
         source.served_after = base.served_until if base else 0
     asks = plan_requests(recipe, plan.data_dir, plan.template)
     if _lacks_contrast(asks, without_heads(base, plan.heads) if base and plan.anew else base):
-        asks += plan_requests(load_recipe(RECIPES / "contrast.toml"), plan.data_dir, plan.template)
+        lent = [ask.question.context for ask in asks if ask.question.context]
+        asks += plan_requests(load_recipe(RECIPES / "contrast.toml"), plan.data_dir, plan.template, lent)
+    if base and base.labelled and (not plan.heads or "answer" in plan.heads):
+        asks = _without_fitted(asks, base)
     _check_plan(plan, asks, base)
     recipe.size_to(sum(ask.source.use == "answers" for ask in asks))
     _prepare_folder(plan.out)
@@ -129,6 +133,22 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
         print(_write(adapter, plan.out))
     logger.info("Serve it with: credence serve --model %s --adapter %s", model.name, plan.out)
     print(verdict(adapter))
+
+
+def _without_fitted(asks: list[PlannedRequest], base: Adapter) -> list[PlannedRequest]:
+    """The base is too sure of what it learnt from, and no cross-validation of a correction would show it."""
+    seen = set(base.seen_questions.split())
+    kept = [
+        ask
+        for ask in asks
+        if ask.source.use != "answers" or ask.question.served or ask.question.fingerprint not in seen
+    ]
+    if len(kept) < len(asks):
+        logger.warning(
+            "%d questions are left out, since %s was fitted on them. To use all, fit without --from",
+            *(len(asks) - len(kept), base.id),
+        )
+    return kept
 
 
 def _lacks_contrast(asks: list[PlannedRequest], base: Adapter | None) -> bool:

@@ -51,7 +51,14 @@ async def sample_sets_of(
             numbers = known[key] = await cluster_numbers(
                 ask.messages, [r.answer.reply for r in rollouts], embedder
             )
+        answered = len(rollouts) - (ask in greedy)
+        drawn = sum(
+            request.get("n", 1)
+            for request in ([ask.vote] if ask.vote and ask.vote_narrowing else ask.requests)
+            if request["temperature"] == temperature
+        )
         record = Record(
+            dropped_per_ballot=round(max(drawn / answered - 1, 0), 3),
             temperature=temperature,
             greedy_first=ask in greedy,
             among_options=Clusters(ask.messages, embedder).among_options,

@@ -1,4 +1,4 @@
-"""Tap heads from a table of examples: fitted anew, or adapted, with their scope tests and canaries."""
+"""Tap heads from a table of examples: fitted anew, or adapted, with their scope tests."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self

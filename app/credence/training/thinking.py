@@ -25,8 +25,9 @@ async def force_answers(
     forks = []
     for rollout in rollouts if closing else ():
         ask, answer = rollout.ask, rollout.answer
-        # A continuation is plain text, which no schema or parser follows.
-        if rollout.role == "usual" and ask.source.use == "answers" and not wants_json(ask.settings):
+        # A continuation is plain text, which no schema or parser follows. A stored grade is of one reply.
+        can_go_on = not wants_json(ask.settings) and ask.question.reply is None
+        if rollout.role == "usual" and ask.source.use == "answers" and can_go_on:
             counts = checkpoints_in(answer.tokens, range(answer.thought_tokens - 1))
             drawn = random.Random(ask.question.seed).sample(counts, min(len(counts), _CHECKPOINTS_AN_ANSWER))
             forks += [(rollout, count) for count in sorted(drawn)]

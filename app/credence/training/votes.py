@@ -15,6 +15,7 @@ from credence.policies.rules import replay, weighted_vote, while_gain_expected
 from credence.policies.sca import Spread
 from credence.policies.vote_state import VoteState
 from credence.training.readout import has_both_kinds
+from credence.training.recipe import MOST_VOTE_SAMPLES
 from credence.training.sample_sets import Graded, SampleSet
 from credence.training.splits import Part
 
@@ -93,7 +94,7 @@ def _within_budget(fit: VoteFit, sample_sets: list[SampleSet]) -> VoteFit:
     for least_gain in _GAINS:
         trial = fit.model_copy(update={"least_gain": float(least_gain)})
         stops = [(record, *replay(while_gain_expected(trial), record, usual)) for record in records]
-        spent = fmean(len(state.ballots) / usual for _, state, _ in stops)
+        spent = fmean((len(state.ballots) + state.dropped) / usual for _, state, _ in stops)
         if spent > _BUDGET and accuracy >= wanted:
             break
         chosen, accuracy = trial, fmean(record.right[ballot] for record, _, ballot in stops)
@@ -121,7 +122,7 @@ def measure_votes(fit: VoteFit | None, sample_sets: list[SampleSet]) -> Json | N
     rows = []
     for one in _sampled(sample_sets, "held_out") if fit else ():
         record = one.record.in_order(one.record.samples)
-        state, index = replay(weighted_vote, record, len(record.ballots))
+        state, index = replay(weighted_vote, record, MOST_VOTE_SAMPLES)
         assert fit
         rows.append(
             (record.right[index], state.chances(fit)[record.ballots[index].cluster], one.ask.question.group)
@@ -180,7 +181,8 @@ def _sampled(sample_sets: list[SampleSet], part: Part = "calibration") -> list[S
 
 def _states(record: Record) -> Iterator[VoteState]:
     for count in range(1, len(record.ballots) + 1):
-        yield VoteState(record.temperature, record.among_options, record.ballots[:count], record.greedy_first)
+        ballots, dropped = record.ballots[:count], record.dropped_among(count)
+        yield VoteState(record.temperature, record.among_options, ballots, record.greedy_first, dropped)
 
 
 def _scope(sample_sets: list[SampleSet]) -> SampleScope:
