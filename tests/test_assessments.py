@@ -31,7 +31,7 @@ async def api(fake):
 
 
 async def test_a_supplied_answer_is_scored_with_segments_and_nothing_is_generated(api, fake):
-    reply = await api.call("confidence/score", {"messages": answered("Why?", "Well 🙂\n\nSo.\n")})
+    reply = await api.call("confidence/score", {"messages": answered("Why?", "## A 🙂\n\nSo.\n")})
     confidence = reply["confidence"]
     assert (confidence["score"], confidence["calibrated"], reply["usage"]["completion_tokens"]) == (
         0.6,

@@ -56,7 +56,7 @@ def test_each_shipped_adapter_was_made_by_its_recipe():
         recipe.for_model(recipe.model)
         # A later step fits the head for supplied answers anew.
         sources = [source for source in recipe.all_sources if not (steps and source.supplied)]
-        sources += [source for step in steps for source in step.all_sources]
+        sources += [source for step in steps for source in step.sources]
         asked, fitted = Counter(), Counter()
         for summary in adapter.data:
             fitted[summary.source] += summary.questions

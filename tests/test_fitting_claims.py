@@ -150,6 +150,16 @@ async def test_a_head_is_added_from_marks_adapted_and_measured(tmp_path, capsys,
         "anew", tmp_path / "marks.jsonl", "--from", tmp_path / "adapted", "--head", "claim", "--anew"
     )
     assert (anew.tap.heads["claim"].rows, anew.fitting["from"]) == (added.tap.heads["claim"].rows, adapted.id)
+    for name, options in {"more": [], "again": ["--head", "answer", "--anew"]}.items():
+        log = write_log(tmp_path / "later.jsonl", 220, 2000)
+        later = await fit(name, log, "--from", tmp_path / "added", *options)
+        assert (later.tap.heads["claim"], later.tap.long) == (added.tap.heads["claim"], added.tap.long)
+        assert (later.claim_prior, later.knows_writer) == (added.claim_prior, True)
+        assert [each.use for each in later.data] == ["answers", "claims", "contrast"]
+    assert later.readouts["answer"].rows != base.readouts["answer"].rows
+    await command(
+        "eval", "--data", write_log(tmp_path / "t.jsonl", 20, 3000), "--adapter", tmp_path / "again", *common
+    )
     capsys.readouterr()
     options = ["--adapter", tmp_path / "adapted", "--json", "--report", tmp_path / "report.html"]
     await command("eval", "--data", marked_boxes(tmp_path / "test.jsonl", 60, 1000), *common, *options)

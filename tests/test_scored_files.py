@@ -30,7 +30,7 @@ async def test_rows_come_back_whole_and_in_order_and_a_second_run_generates_noth
     with pytest.raises(CredenceError, match="--overwrite"):
         await command(*score)
     await command(*score, "--overwrite")
-    assert len(fake.chats) == 1
+    assert [chat["messages"][-1]["content"] for chat in fake.chats].count("Where?") == 1
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

@@ -53,9 +53,14 @@ async def tokenizer_hash(engine: Engine, model: str) -> str:
     return digest(str(token_ids), 16)
 
 
-async def record_canaries(engine: Engine, model: str, rows: list[int]) -> list[Canary]:
+async def record_canaries(
+    engine: Engine, model: str, rows: list[int], earlier: Sequence[Canary] = ()
+) -> list[Canary]:
+    """They keep the token ids of `earlier` ones, for which heads of the tap may hold rows."""
+    known = {canary.answer: canary.token_ids for canary in earlier}
+
     async def record(messages: list[Json], answer: str) -> Canary:
-        token_ids = await _rendered(engine, model, messages, answer)
+        token_ids = known.get(answer) or await _rendered(engine, model, messages, answer)
         read = np.round(await engine.read(model, token_ids, rows), 3).tolist()
         return Canary(messages=messages, answer=answer, read=read, token_ids=token_ids)
 

@@ -34,6 +34,7 @@ class DataSummary(BaseModel):
     questions: int
     answers: int
     accuracy: float | None
+    use: str = "answers"  # as a recipe's source has it, which says what heads it taught
 
 
 class TapFit(Calibration):
@@ -112,7 +113,7 @@ class Adapter(Calibration):
     def supplied_prior(self) -> float | None:
         """The share of right answers among the supplied ones that it was last fitted on."""
         graded = [
-            (d.accuracy, d.answers) for d in self.data if "supplied" in d.source and d.accuracy is not None
+            (d.accuracy, d.answers) for d in self.data if d.use == "supplied" and d.accuracy is not None
         ]
         share = sum(a * count for a, count in graded) / sum(count for _, count in graded) if graded else None
         prior: float | None = self.fitting.get("supplied_prior", share and round(share, 2))
@@ -127,7 +128,7 @@ class Adapter(Calibration):
     @property
     def saw_own_supplied(self) -> bool:
         """Whether the head for supplied answers learnt from the user's, which can be of any length."""
-        return any("(supplied" in each.source and is_own_data(each.source, each.credit) for each in self.data)
+        return any(each.use == "supplied" and is_own_data(each.source, each.credit) for each in self.data)
 
     @property
     def knows_writer(self) -> bool:

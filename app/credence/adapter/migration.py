@@ -14,6 +14,9 @@ def from_format_3(content: Json) -> Json:
     }
     if scope := content.pop("supplied_scope", None):
         content["head_scopes"] = {"supplied": scope}
+    content["data"] = [
+        data | {"use": "supplied" if "(supplied" in data["source"] else "answers"} for data in content["data"]
+    ]
     # Format 3 measured neither of these apart, so they stand on the answers' scores that they combine.
     held_out = content["held_out"]
     content["held_out"] = held_out | {part: {"as": "all"} for part in ("votes", "sca") if content.get(part)}

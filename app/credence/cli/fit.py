@@ -131,8 +131,9 @@ def fit(
         raise BadParameter("--supplied and --from need it", param_hint="--data")
     if head and not start_from:
         raise BadParameter("it changes an adapter, so give --from", param_hint="--head")
-    if anew and (not head or any(name.value == "answer" for name in head)):
-        raise BadParameter("give --head, for any head but that of answers", param_hint="--anew")
+    heads = list(dict.fromkeys(name.value for name in head or ()))
+    if anew and not heads:
+        raise BadParameter("it needs --head", param_hint="--anew")
     if supplied and not (start_from or recipe):
         raise BadParameter(
             "it adds to an adapter or a recipe, so give --from or --recipe", param_hint="--supplied"
@@ -159,7 +160,8 @@ def fit(
         )
         if token_budget is not None:
             mix.continuations.token_budget = token_budget
-        if vote_questions is not None or start_from or no_labels:
+        adapts = start_from and not (anew and "answer" in heads)
+        if vote_questions is not None or adapts or no_labels:
             mix.votes.questions = vote_questions or 0
         if out_of_scope is not None or (start_from and any(map(is_store, data or ()))):
             mix.out_of_scope.requests = out_of_scope or 0
@@ -179,7 +181,7 @@ def fit(
             out=out,
             if_missing=if_missing,
             overwrite=overwrite,
-            heads=list(dict.fromkeys(name.value for name in head or ())),
+            heads=heads,
             tap_layer=tap_layer,
             anew=anew,
         )

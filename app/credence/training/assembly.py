@@ -21,6 +21,7 @@ from credence.evaluation.metrics import auroc
 from credence.training.calibration import calibration_of
 from credence.training.claims import ClaimParts, fit_claims
 from credence.training.dataset import Dataset
+from credence.training.examples import use_of
 from credence.training.heads import FEWEST_FITTED_QUESTIONS, Fitted, fit_head, learning_curve
 from credence.training.plan import PlannedRequest
 from credence.training.readout import has_both_kinds
@@ -99,16 +100,15 @@ async def assemble_adapter(
     readouts = (base.readouts if base else {}) | {
         p: f.head for p, f in read.items() if isinstance(f.head, Readout)
     }
-    canaries = (
-        base.canaries
-        if base
-        else await record_canaries(dataset.engine, dataset.model, readouts["answer"].rows)
-    )
+    canaries = base.canaries if base else []
+    if not (base and "answer" in base.readouts):
+        canaries = await record_canaries(dataset.engine, dataset.model, readouts["answer"].rows, canaries)
     own = await calibration_of(read, dataset, embedder)
     own["held_out"] |= of_lora
     tap = await _tap_fit(dataset, tapped, claims, list(read), base, canaries, embedder)
     findings: Json = {purpose: part.findings for purpose, part in read.items()}
-    findings["tap"] = (base.fitting.get("tap", {}) if base and "answer" not in read else {}) | {
+    earlier = base.fitting.get("tap", {}) if base else {}
+    findings["tap"] = {purpose: found for purpose, found in earlier.items() if purpose not in read} | {
         purpose: part.findings
         for purpose, part in (tapped | ({"claim": claims.part} if claims else {})).items()
     }
@@ -140,7 +140,8 @@ def without_heads(adapter: Adapter, purposes: Sequence[Purpose]) -> Adapter:
     if tap:
         kept = {name: getattr(tap, name) for name in TapFit.model_fields} | {"heads": others(tap.heads)}
         tap = TapFit(**kept | ({"long": None} if "claim" in purposes else {})) if kept["heads"] else None
-    data = [each for each in adapter.data if not ("supplied" in purposes and "(supplied" in each.source)]
+    uses = {use_of(purpose) for purpose in purposes} - {"answers"}
+    data = [each for each in adapter.data if each.use not in uses]
     changed = {"readouts": others(adapter.readouts), "head_scopes": others(adapter.head_scopes)}
     return adapter.model_copy(update=changed | {"tap": tap, "data": data, "id": adapter.id})
 

@@ -104,10 +104,17 @@ class Dataset:
                 for purpose, scope in scopes.items()
                 if scope != scopes["answer"] or purpose == "claim"
             },
-            "data": (base.data if base and "answer" not in fitted else []) + self._summaries(),
-            "fitting": (base.fitting if base and "answer" not in fitted else {}) | fitting | findings,
+            "data": self._data(base.data if base else [], "answer" in fitted),
+            "fitting": (base.fitting if base else {}) | fitting | findings,
             "seen_questions": " ".join(sorted(seen.union(base.seen_questions.split() if base else ()))),
         }
+
+    def _data(self, old: list[DataSummary], has_answers: bool) -> list[DataSummary]:
+        """The sources of heads that stay as they were stay too."""
+        own = self._summaries()
+        replaced = {"answers", "sca", "scope"} if has_answers else {"scope"} & {each.use for each in own}
+        kept = [each for each in old if each.use not in replaced]
+        return own + kept if has_answers else kept + own
 
     def _summaries(self) -> list[DataSummary]:
         by_source: dict[str, list[Rollout]] = {}
@@ -116,6 +123,7 @@ class Dataset:
         return [
             DataSummary(
                 source=name,
+                use=some[0].ask.source.use,
                 credit=some[0].ask.source.credit,
                 questions=len({rollout.ask.question.identity for rollout in some}),
                 answers=len(some),

@@ -32,6 +32,7 @@ from credence.training.assembly import (
 from credence.training.card import model_card, verdict
 from credence.training.collection import DatasetBuilder, open_states
 from credence.training.consistency import FEWEST_SAMPLES
+from credence.training.examples import use_of
 from credence.training.heads import FEWEST_FITTED_QUESTIONS
 from credence.training.output_embedding import load_output_embedding
 from credence.training.plan import PlannedRequest, plan_requests, with_votes
@@ -79,7 +80,10 @@ async def fit(settings: EngineSettings, plan: FitPlan) -> None:
     if _lacks_contrast(asks, without_heads(base, plan.heads) if base and plan.anew else base):
         lent = [ask.question.context for ask in asks if ask.question.context]
         asks += plan_requests(load_recipe(RECIPES / "contrast.toml"), plan.data_dir, plan.template, lent)
-    if base and base.labelled and (not plan.heads or "answer" in plan.heads):
+    if plan.heads:
+        idle = {"supplied", "claims"} - set(map(use_of, plan.heads))
+        asks = [ask for ask in asks if ask.source.use not in idle]
+    if base and base.labelled and not plan.anew and (not plan.heads or "answer" in plan.heads):
         asks = _without_fitted(asks, base)
     _check_plan(plan, asks, base)
     recipe.size_to(sum(ask.source.use == "answers" for ask in asks))
