@@ -14,7 +14,7 @@ from scipy.special import expit
 from credence.answers.grading import is_right
 from credence.data.collector import Collector, require_same_model
 from credence.data.run_store import RunStore
-from credence.data.source import Source
+from credence.data.source import OUT_OF_SCOPE, Source
 from credence.errors import CredenceError, EngineError
 from credence.evaluation.intervals import score_metrics
 from credence.evaluation.metrics import auroc
@@ -71,8 +71,8 @@ def test_each_shipped_adapter_was_made_by_its_recipe():
         )  # these count replies, not questions
         fitted = {name: count for name, count in fitted.items() if not any(n in name for n in has_replies)}
         for name, count in fitted.items():
-            # A repeated question counts once, and a family that a source covers is not out of scope.
-            assert 0.9 * asked[name] <= count <= asked[name], name
+            # A repeated question counts once. A family that a source covers, as Python, is not out of scope.
+            assert (0.7 if name == OUT_OF_SCOPE else 0.9) * asked[name] <= count <= asked[name], name
         assert adapter.fitting["continuation_tokens"] <= recipe.continuations.token_budget
 
 

@@ -4,6 +4,7 @@ What marks a wrong sum differs from what marks a wrong name, and so does the sha
 One linear probe for all sources is calibrated on their mix but on none of them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import ThreadpoolController
 
 # An expert's weights are a shared vector plus this much of its own, so small sources lean on the others.
 _OWN_SHARE = 0.5
@@ -81,5 +83,18 @@ def fit_experts(
         value = ((1 - targets) * logits - log_expit(logits)).sum() + penalty * (shrunk * parameters).sum() / 2
         return float(value), (axes.T @ (gradient + penalty * shrunk).astype(axes.dtype) * scales).ravel()
 
-    found = minimize(loss, np.zeros(scales.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-5})
-    return unpack(found.x)[1]
+    return unpack(_minimum(loss, scales.size))[1]
+
+
+def _minimum(loss: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int) -> np.ndarray:
+    """Only the loss gets threads. SciPy has a BLAS of its own, whose idle ones would spin against NumPy's."""
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = max((pool["num_threads"] for pool in blas.info()), default=1)
+
+    def threaded(point: np.ndarray) -> tuple[float, np.ndarray]:
+        with blas.limit(limits=threads):
+            return loss(point)
+
+    with blas.limit(limits=1):
+        found = minimize(threaded, np.zeros(size), jac=True, method="L-BFGS-B", options={"ftol": 1e-5})
+    return np.asarray(found.x)
