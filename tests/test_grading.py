@@ -13,6 +13,7 @@ from credence.answers.entailment import EntailmentModel
 from credence.answers.grading import grade_by_rules, is_field_right, is_right
 from credence.answers.judge import Grader
 from credence.answers.mathematics import final_answer
+from credence.answers.options import chosen_labels
 from credence.answers.question import Question
 from credence.answers.reply import Reply, ToolCall
 from credence.concurrency import gather_or_cancel
@@ -319,3 +320,15 @@ def test_generated_sums_have_the_answers_that_they_state():
     sums = [q for q in questions if q.question.endswith(" = ?") and not any(c.isalpha() for c in q.question)]
     assert len(sums) > 10
     assert all(eval(q.question.removesuffix(" = ?")) == int(q.answers[0]) for q in sums)
+
+
+@pytest.mark.parametrize(
+    ("reply", "picked"),
+    [
+        ('The best intent for this text is "share_location".', {"share_location"}),
+        ("I would categorize this as:\n\n- timer\n\nThe task has a time.", {"timer"}),
+        ("The categories are:\n- timer\n- text", set()),
+    ],
+)
+def test_a_label_of_several_letters_is_picked_in_small_letters(reply, picked):
+    assert chosen_labels({label: label for label in ("text", "timer", "share_location")}, reply) == picked

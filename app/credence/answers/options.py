@@ -51,7 +51,7 @@ def chosen_labels(options: Mapping[str, str], reply: str, question: str = "") ->
             if lead == STATED and (picked := reader.named(re.split(r"\. |,? because", rest)[0], question)):
                 return picked
     kept = affirmed(text, question)
-    if closing := reader.closing(kept):
+    if closing := reader.closing(kept) or reader.listed(kept):
         return closing
     if reader.is_marked(kept):
         return reader.marked(kept)
@@ -117,7 +117,15 @@ class _Reader:
     def closing(self, text: str) -> frozenset[str]:
         """The labels that a text concludes with: "Metals conduct, so B."."""
         found = re.search(rf"{_CONCLUDES}({self._group})[.!]?$", text[-100:])
-        return self._labels_in(found[1]) if found and not found[1].islower() else frozenset()
+        labels = self._labels_in(found[1]) if found else frozenset()
+        # A small letter can be a word or a variable, which a label of several letters cannot.
+        is_letter = found and found[1].islower() and any(len(label) == 1 for label in labels)
+        return frozenset() if is_letter else labels
+
+    def listed(self, text: str) -> frozenset[str]:
+        """The label of the one list item that holds nothing else. A copy of the list has several."""
+        items = re.findall(rf"(?m)^ ?- ({self._label})\.? ?$", text)
+        return self._labels_in(items[0]) if len(items) == 1 else frozenset()
 
     def is_marked(self, text: str) -> bool:
         return bool(self._marked.search(text) or self._called_right(text))
